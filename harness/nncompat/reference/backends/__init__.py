@@ -1,0 +1,102 @@
+"""The backend protocol, and the backends that entry points provide, opened on first use."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncompat.reference.errors import BackendUnavailable
+from nncompat.reference.storage import FLOAT, DType, Storage
+from nncompat.reference.view import View
+
+if TYPE_CHECKING:
+    from collections.abc import Collection
+
+
+@runtime_checkable
+class Backend(Protocol):
+    """Memory and kernels. Views arrive checked, broadcast and in range, and may be empty.
+
+    The constructor takes no arguments, and raises `BackendUnavailable` without a device.
+    """
+
+    name: str
+    device: str
+    versions: dict[str, str]
+    dtypes: Collection[DType]
+
+    def allocate(self, size: int, dtype: DType) -> Any:
+        """A buffer of `size` elements, not initialised."""
+
+    def write(self, buffer: Any, values: NDArray[Any]) -> None:
+        """Fill a buffer from a host vector of its size and type."""
+
+    def read(self, source: View) -> NDArray[Any]:
+        """A host copy of a contiguous view."""
+
+    def map(self, op: str, out: View, *operands: View | float) -> None:
+        """Elementwise `op`: `copy` (which converts), `sigmoid`, or the NumPy function so named."""
+
+    def reduce(self, op: str, out: View, source: View) -> None:
+        """`sum`, `max` or `min` over the last dimension, computed in the type of `out`."""
+
+    def matmul(self, out: View, left: View, right: View) -> None:
+        """The product of two matrices."""
+
+    def gather(self, out: View, source: View, index: View) -> None:
+        """`out[i] = source[index[i]]`."""
+
+    def scatter_add(self, out: View, index: View, source: View) -> None:
+        """`out[index[i]] += source[i]`."""
+
+    def masked_select(self, source: View, mask: View) -> tuple[Any, int]:
+        """A buffer of the elements of a contiguous vector that `mask` keeps, and their count."""
+
+    def copy_many(self, outs: Sequence[View], sources: Sequence[View]) -> None:
+        """Independent copies, which a backend may run side by side."""
+        for out, source in zip(outs, sources, strict=True):
+            self.map("copy", out, source)
+
+
+@cache
+def registered_backends() -> dict[str, EntryPoint]:
+    """Every installed backend, whether or not it works here. NumPy, the baseline, is first."""
+    found = entry_points(group="nncompat.backends")
+    return {entry.name: entry for entry in sorted(found, key=lambda entry: entry.name != "numpy")}
+
+
+def get_backend(backend: str | Backend) -> Backend:
+    return _open(backend) if isinstance(backend, str) else backend
+
+
+@cache
+def _open(name: str) -> Backend:
+    known = registered_backends()
+    if name not in known:
+        raise ValueError(f"unknown backend {name!r}; choose from {', '.join(known)}")
+    backend = known[name].load()()
+    if not isinstance(backend, Backend):
+        raise TypeError(f"the backend {name!r} ({known[name].value}) is not a Backend")
+    probe(backend)
+    return backend
+
+
+def probe(backend: Backend) -> None:
+    """Run one kernel. A driver can list a device and then fail to compile for it."""
+    remedy = "Update or reinstall the device's driver, or choose another device."
+    try:
+        pair = View(Storage.upload(backend, np.array([1, 2], FLOAT)), 0, (2,), (1,))
+        backend.map("add", pair, pair, 0.5)
+        result = backend.read(pair).tolist()
+    except BackendUnavailable:
+        raise
+    except Exception as error:
+        reason = f"{backend.device} cannot run a kernel: {type(error).__name__}: {error}"
+        raise BackendUnavailable(reason, remedy) from error
+    if result != [1.5, 2.5]:
+        raise BackendUnavailable(f"{backend.device} computes [1, 2] + 0.5 as {result}", remedy)
