@@ -1,0 +1,1 @@
+"""The catalog: regression cases from public bug reports, each beside the fault that it catches."""

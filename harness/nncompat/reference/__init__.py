@@ -10,7 +10,7 @@ from nncompat.reference.errors import (
     UnsupportedType,
 )
 from nncompat.reference.loading import load
-from nncompat.reference.random import manual_seed
+from nncompat.reference.random import generator, manual_seed
 from nncompat.reference.tensors import Tensor, concatenate, stack
 from nncompat.reference.values import Value, detach, map_tensors, tensor, tensors_in
 
@@ -25,6 +25,7 @@ __all__ = [
     "Value",
     "concatenate",
     "detach",
+    "generator",
     "get_backend",
     "load",
     "manual_seed",

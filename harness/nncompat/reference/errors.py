@@ -32,9 +32,9 @@ class LayerError(RuntimeError):
         super().__init__(layer, problem)
         self.layer = layer
         self.problem = problem
-        self.path = ""
+        self.layer_path = ""
         self.raised_by: object = None  # The outermost module that the error has left so far.
 
     def __str__(self) -> str:
-        where = f" at {self.path}" if self.path else ""
+        where = f" at {self.layer_path}" if self.layer_path else ""
         return f"{self.layer}{where}: {self.problem}"

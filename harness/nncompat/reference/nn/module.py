@@ -89,7 +89,7 @@ class Module(Component):
             error = LayerError(type(self).__name__, problem)
         else:
             paths = (p for p, m in self.named_modules(step_copies=True) if m is error.raised_by)
-            error.path = join(next(paths, ""), error.path)
+            error.layer_path = join(next(paths, ""), error.layer_path)
         error.raised_by = self
         return error
 

@@ -126,9 +126,10 @@ class RecurrentCell(Recurrent):
     """Its step network maps `[input, h, c]` to `[h, c]`, and `h` is its output."""
 
     takes = Tensor
-    transient = Recurrent.transient | {"link"}
+    transient = Recurrent.transient | {"link", "grad_initial_state"}
     unlisted = Recurrent.unlisted | {"state", "initial_state"}
     link: _Link | None = None
+    grad_initial_state: list[Tensor]
 
     def __init__(self, step: Module, size: int, rho: int = 9999) -> None:
         super().__init__(step, rho)
@@ -152,7 +153,9 @@ class RecurrentCell(Recurrent):
         grad_h, grad_c = after.grad or values.zeros_like(call.output)
         grad_input, *grad_state = call.backward([grad_output + grad_h, grad_c])
         after.grad = None
-        if before is not None:
+        if before is None:
+            self.grad_initial_state = grad_state
+        else:
             before.grad = grad_state
         return grad_input
 

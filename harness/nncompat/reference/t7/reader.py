@@ -18,8 +18,14 @@ _SHARED_FUNCTIONS = (7, 8)
 _ARRAY_CLASS = re.compile(r"torch\.(?:Cuda|Cl)?(\w*?)(Tensor|Storage)")
 _ELEMENT_TYPES = {
     "": "<f4",  # CudaTensor and ClTensor.
-    "Byte": "u1", "Char": "i1", "Short": "<i2", "Int": "<i4", "Long": "<i8",
-    "Half": "<f2", "Float": "<f4", "Double": "<f8",
+    "Byte": "u1",
+    "Char": "i1",
+    "Short": "<i2",
+    "Int": "<i4",
+    "Long": "<i8",
+    "Half": "<f2",
+    "Float": "<f4",
+    "Double": "<f8",
 }
 
 

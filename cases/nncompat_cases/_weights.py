@@ -1,0 +1,96 @@
+"""Looking at a model's weights, in any framework."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nncompat import Example, Trial
+
+Ties = dict[str, frozenset[str]]
+
+
+def weights_of(trial: Trial, model: Any) -> dict[str, Any]:
+    weights = trial.framework.parameters(model)
+    if not weights:
+        trial.skip("the model has no parameters")
+    return weights
+
+
+def distinct(tensors: Mapping[str, Any]) -> dict[str, Any]:
+    """Each tensor object once, under its first name."""
+    first: dict[int, str] = {}
+    return {name: t for name, t in tensors.items() if first.setdefault(id(t), name) == name}
+
+
+def snapshot(trial: Trial, tensors: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+    copies = {id(tensor): trial.framework.numpy(tensor) for tensor in distinct(tensors).values()}
+    return {name: copies[id(tensor)] for name, tensor in tensors.items()}
+
+
+def find_ties(trial: Trial, tensors: Mapping[str, Any]) -> Ties:
+    """For each tensor that shares elements with earlier ones, their names.
+
+    Found by experiment: each is filled with a mark of its own, and then read back.
+    """
+    unique = distinct(tensors)
+    names, kept = list(unique), [tensor.clone() for tensor in unique.values()]
+    # Half precision counts exactly only to 256, so a mark is written a digit at a time.
+    found: dict[int, Any] = {id(tensor): 0 for tensor in unique.values()}
+    place = 1
+    while place == 1 or place < len(names):
+        for mark, tensor in reversed(list(enumerate(unique.values()))):
+            tensor.fill_(mark // place % 128)
+        for tensor in unique.values():
+            digits = trial.framework.numpy(tensor).real
+            digits = digits.flat[:1] if digits.size and digits.min() == digits.max() else digits
+            found[id(tensor)] = found[id(tensor)] + place * digits.astype(np.int32).reshape(-1)
+        place *= 128
+    for tensor, values in zip(unique.values(), kept, strict=True):
+        tensor.copy_(values)
+    owners = {
+        key: frozenset(names[mark] for mark in np.unique(marks)) for key, marks in found.items()
+    }
+    ties = {name: owners[id(tensor)] - {name} for name, tensor in tensors.items()}
+    return {name: others for name, others in ties.items() if others}
+
+
+def expect_same_ties(trial: Trial, before: Ties, after: Ties, event: str) -> None:
+    changed = [name for name in {**before, **after} if before.get(name) != after.get(name)]
+    name = changed[0] if changed else ""
+    lost = before.get(name, frozenset()) - after.get(name, frozenset())
+    others = " and ".join(sorted(lost or after.get(name, frozenset())))
+    message = (
+        f"after {event}, {name} {'no longer shares' if lost else 'shares'} memory with {others}"
+    )
+    more = f", and {len(changed) - 1} more ties changed" if len(changed) > 1 else ""
+    trial.expect(not changed, message + more, module=name)
+
+
+def disturb(trial: Trial, model: Any) -> None:
+    """Change every weight, but mildly: a model may need some to stay positive, or ordered."""
+    for weight in distinct(trial.framework.parameters(model)).values():
+        weight.mul_(0.875).add_(0.03125)
+
+
+def compute_gradients(trial: Trial, *examples: Example) -> None:
+    """Zero the gradients, then accumulate those of each example."""
+    for example in examples:
+        for gradient in distinct(trial.framework.gradients(example.model)).values():
+            gradient.fill_(0)
+    for example in examples:
+        trial.reseed()
+        trial.framework.backward(example)
+
+
+def train_step(trial: Trial, example: Example) -> None:
+    """A step short enough that no model is thrown off by it."""
+    compute_gradients(trial, example)
+    gradients = snapshot(trial, trial.framework.gradients(example.model)).values()
+    trial.framework.update(example.model, safe_rate(*gradients))
+
+
+def safe_rate(*gradients: NDArray[Any]) -> float:
+    """The learning rate at which no weight moves by more than 0.01."""
+    return 0.01 / max([1.0, *(float(np.abs(each).max(initial=0)) for each in gradients)])

@@ -1,0 +1,129 @@
+"""Clones that share their weights with a recurrent model."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from unittest.mock import patch
+from weakref import WeakSet
+
+from nncompat import Refused, Trial, case, fault
+from nncompat.reference.storage import Storage
+from nncompat_cases import _sources
+from nncompat_cases._clone_faults import step_copies_lose_storage, step_copies_stay_private
+from nncompat_cases._weights import (
+    compute_gradients,
+    distinct,
+    disturb,
+    safe_rate,
+    snapshot,
+    train_step,
+    weights_of,
+)
+from nncompat_cases.flattening import FLATTENS
+from nncompat_cases.prerequisites import model_trains, steps_share_weights
+from nncompat_fixtures import SEQ2SEQ, SIAMESE
+
+_FIX = "Make the clone share every weight, in its time-step copies too."
+
+
+@case(
+    kind="clone",
+    source=_sources.CLONE_THEN_FLATTEN,
+    fix=_FIX,
+    subjects=[SIAMESE, SEQ2SEQ],
+    any_model=True,
+    requires=[*FLATTENS, model_trains],
+    fault=step_copies_lose_storage,
+)
+def clone_then_flatten(trial: Trial) -> None:
+    """A sharing clone of a trained model flattens."""
+    framework, example = trial.framework, trial.build()
+    weights_of(trial, example.model)
+    train_step(trial, example)
+    twin = framework.clone(example.model, share="weights and gradients")
+    with trial.attempt("flattening the clone"):
+        flat = framework.numpy(framework.flatten([twin])[0])
+    original = framework.numpy(framework.flatten([example.model])[0])
+    trial.expect_close(flat, original, "the clone flattens to other weights", rtol=0, atol=0)
+
+
+@case(
+    kind="clone",
+    source=_sources.CLONE_THEN_FLATTEN,
+    fix=_FIX,
+    subjects=[SIAMESE],
+    any_model=True,
+    requires=[*FLATTENS, model_trains],
+    fault=step_copies_lose_storage,
+)
+def siamese_flatten(trial: Trial) -> None:
+    """A model and its clone flatten together to one set of weights, and train."""
+    framework, example = trial.framework, trial.build()
+    weights_of(trial, example.model)
+    train_step(trial, example)
+    twin = example.on(framework.clone(example.model, share="weights and gradients"))
+    pair = [example.model, twin.model]
+    with trial.attempt("flattening a model with its clone"):
+        together = len(framework.flatten(pair)[0])
+    alone = len(framework.flatten([example.model])[0])
+    trial.expect(together == alone, f"the pair has {together} weights, and one model {alone}")
+
+    compute_gradients(trial, example, twin)
+    before = snapshot(trial, weights_of(trial, example.model))
+    steps = snapshot(trial, distinct(framework.gradients(example.model)))
+    rate = safe_rate(*steps.values())
+    weights, gradients = framework.flatten(pair)
+    weights.sub_(gradients * rate)
+    expected = {name: before[name] - step * rate for name, step in steps.items()}
+    for which, model in zip(("model", "clone"), pair, strict=True):
+        after = snapshot(trial, {name: weights_of(trial, model)[name] for name in steps})
+        trial.expect_close(after, expected, f"a step on the flat vector does not train the {which}")
+
+
+@case(
+    kind="clone",
+    source=_sources.CLONE_THEN_FLATTEN,
+    fix=_FIX,
+    subjects=[SIAMESE, SEQ2SEQ],
+    any_model=True,
+    requires=[model_trains],
+    explained_by=[steps_share_weights],
+    fault=step_copies_stay_private,
+)
+def clone_shares_every_step(trial: Trial) -> None:
+    """Every time step of a sharing clone uses the shared weights."""
+    example = trial.build()
+    weights_of(trial, example.model)
+    train_step(trial, example)
+    twin = example.on(trial.framework.clone(example.model, share="weights and gradients"))
+    disturb(trial, example.model)
+    # Only training mode runs the time-step copies.
+    actual, expected = (trial.outputs(each, training=True) for each in (twin, example))
+    trial.expect_close(actual, expected, "after an update, the clone's output is not the model's")
+
+
+@fault(symptom="comes? apart")
+def flatten_moves_one_model() -> Iterator[None]:
+    """Flattening moves one model's weights, and silently leaves its clone's behind."""
+    with patch.object(Storage, "followers", property(lambda storage: WeakSet())):
+        yield
+
+
+@case(
+    kind="clone",
+    source=_sources.CLONE_THEN_FLATTEN,
+    fix="Put the model and its clone in one container, and flatten that.",
+    subjects=[SIAMESE],
+    any_model=True,
+    requires=FLATTENS,
+    fault=flatten_moves_one_model,
+)
+def flatten_outside_clone(trial: Trial) -> None:
+    """Flattening keeps the sharing with a clone held elsewhere, or refuses."""
+    framework, model = trial.framework, trial.build().model
+    weights_of(trial, model)
+    twin = framework.clone(model, share="weights and gradients")
+    with suppress(Refused):
+        framework.flatten([model])
+    disturb(trial, model)
+    actual, expected = (snapshot(trial, weights_of(trial, each)) for each in (twin, model))
+    trial.expect_close(actual, expected, "the model and its clone come apart", rtol=0, atol=0)

@@ -1,0 +1,186 @@
+"""What most model cases need before they can be judged: the model builds, is whole, and runs."""
+
+from collections.abc import Iterator
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+from nncompat import Trial, case, fault
+from nncompat.reference import nn
+from nncompat.reference.nn import init
+from nncompat_cases import _sources
+from nncompat_cases._clone_faults import step_copies_lose_storage, step_copies_stay_private
+from nncompat_cases._weights import compute_gradients, snapshot
+from nncompat_fixtures import LANGUAGE_MODEL, PRETRAINED_SIAMESE, SEQ2SEQ, SIAMESE
+
+MODELS = (SIAMESE, LANGUAGE_MODEL, SEQ2SEQ)
+_DROP_COPIES = (
+    "Clone before the first training forward, or with sharedClone(); or first drop the "
+    "sharedClones of every recurrent module, the inner LSTM as well as the Recursor around it."
+)
+
+
+@fault(symptom="has no attribute 'float'", constructed=True)
+def init_uses_removed_alias() -> Iterator[None]:
+    """Weights are initialised through `np.float`, which NumPy has removed."""
+    with patch.object(init, "uniform", lambda *shape, fan_in: np.ones(shape, getattr(np, "float"))):  # noqa: B009
+        yield
+
+
+@case(
+    kind="api",
+    source=_sources.AWD_LSTM,
+    fix="Correct the line that raises. If it calls a removed API, use the replacement.",
+    subjects=MODELS,
+    any_model=True,
+    fault=init_uses_removed_alias,
+)
+def model_builds(trial: Trial) -> None:
+    """The model can be built and put on the target."""
+    with trial.attempt("building the model"):
+        trial.build()
+
+
+def _step_copies(model: nn.Module) -> Iterator[tuple[str, nn.Recurrent, dict[int, nn.Module]]]:
+    """Each recurrent module that has copies, with its path and its copies by time step."""
+    recurrent = {m: path for path, m in reversed(model.named_modules(step_copies=True))}
+    for module, path in reversed(recurrent.items()):
+        if isinstance(module, nn.Recurrent) and module.step_copies():
+            yield path, module, dict(enumerate(module.step_copies(), start=2))
+
+
+def _steps(numbers: list[int]) -> str:
+    if len(numbers) > 2 and numbers == list(range(numbers[0], numbers[-1] + 1)):
+        return f"steps {numbers[0]} to {numbers[-1]}"
+    return f"step{'s' * (len(numbers) > 1)} {' and '.join(map(str, numbers))}"
+
+
+@case(
+    kind="clone",
+    source=_sources.CLONE_THEN_FLATTEN,
+    fix="Save the model again from one whose weights are all there.",
+    subjects=[PRETRAINED_SIAMESE],
+    any_model=True,
+    frameworks=["reference"],
+    requires=[model_builds],
+    fault=step_copies_lose_storage,
+)
+def weights_have_storage(trial: Trial) -> None:
+    """Every weight has storage, in the time-step copies too."""
+    model = trial.build().model
+    weights = model.named_parameters()
+    if not weights:
+        trial.skip("the model has no parameters")
+    for name, weight in weights.items():
+        trial.expect(weight.size, f"{name} has no storage", module=name)
+    for path, module, copies in _step_copies(model):
+        whole = {name for name, weight in module.step.named_parameters().items() if weight.size}
+        empty = {
+            step: names
+            for step, copy in copies.items()
+            if (
+                names := [
+                    n for n, w in copy.named_parameters().items() if n in whole and not w.size
+                ]
+            )
+        }
+        message = (
+            f"the time-step copies (sharedClones) for {_steps(list(empty))} of the "
+            f"{type(module).__name__} hold {sum(map(len, empty.values()))} weights with no "
+            f"storage, so getParameters and forward both fail"
+        )
+        trial.expect(not empty, message, module=path, fix=_DROP_COPIES)
+
+
+def _addresses(module: nn.Module) -> list[Any]:
+    return [(weight.address, weight.grad.address) for weight in module.named_parameters().values()]
+
+
+@case(
+    kind="sharing",
+    source=_sources.CLONE_THEN_FLATTEN,
+    fix=_DROP_COPIES,
+    subjects=[PRETRAINED_SIAMESE],
+    any_model=True,
+    frameworks=["reference"],
+    requires=[weights_have_storage],
+    fault=step_copies_stay_private,
+)
+def steps_share_weights(trial: Trial) -> None:
+    """Every time step of a recurrent module uses the same weights and gradients."""
+    recurrent = list(_step_copies(trial.build().model))
+    if not recurrent:
+        trial.skip("the model has no time-step copies")
+    for path, module, copies in recurrent:
+        shared = _addresses(module.step)
+        private = [step for step, copy in copies.items() if _addresses(copy) != shared]
+        message = (
+            f"the time-step copies (sharedClones) for {_steps(private)} of the "
+            f"{type(module).__name__} keep weights of their own: they are silently no longer "
+            f"shared with step 1, and updateParameters never reaches them"
+        )
+        trial.expect(not private, message, module=path)
+
+
+@fault(symptom="holds NaN", constructed=True)
+def tanh_overflows() -> Iterator[None]:
+    """Tanh is computed from powers that overflow."""
+
+    def update_output(self: nn.Tanh, input: Any) -> tuple[Any, Any]:
+        grown = (input * 2).exp() * 1e38 * 1e38
+        output = (grown - 1e38) / (grown + 1e38)
+        return output, output
+
+    with patch.object(nn.Tanh, "update_output", update_output):
+        yield
+
+
+@case(
+    kind="api",
+    source=_sources.OPENCL_PORT,
+    fix="Correct the line or layer that fails, or give the model an input that it takes.",
+    subjects=MODELS,
+    any_model=True,
+    requires=[model_builds, weights_have_storage],
+    fault=tanh_overflows,
+)
+def model_runs(trial: Trial) -> None:
+    """The model runs forward, and its output has no NaN."""
+    example = trial.build()
+    with trial.attempt("the forward pass"):
+        outputs = trial.outputs(example)
+    invalid = [name for name, values in outputs.items() if np.isnan(values).any()]
+    trial.expect(not invalid, f"the {', '.join(invalid)} holds NaN")
+
+
+@fault(symptom="is not finite", constructed=True)
+def slope_from_no_step() -> Iterator[None]:
+    """The slope of Tanh is taken as a difference quotient over a step that rounds to zero."""
+
+    def update_gradients(self: nn.Tanh, input: Any, grad_output: Any, saved: Any) -> Any:
+        nearby = input + 1e-30
+        return grad_output * (nearby.tanh() - saved) / (nearby - input)
+
+    with patch.object(nn.Tanh, "update_gradients", update_gradients):
+        yield
+
+
+@case(
+    kind="gradient",
+    source=_sources.OPENCL_PORT,
+    fix="Correct the line or layer that fails.",
+    subjects=MODELS,
+    any_model=True,
+    requires=[model_runs],
+    fault=slope_from_no_step,
+)
+def model_trains(trial: Trial) -> None:
+    """The model runs backward, and its gradients are finite."""
+    example = trial.build()
+    with trial.attempt("a training step"):
+        compute_gradients(trial, example)
+    gradients = snapshot(trial, trial.framework.gradients(example.model))
+    invalid = [name for name, values in gradients.items() if not np.isfinite(values).all()]
+    last = invalid[-1] if invalid else None  # NaN flows backward, so the last is nearest its cause.
+    trial.expect(not invalid, f"the gradient of {last} is not finite", module=last)

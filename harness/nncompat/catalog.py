@@ -1,0 +1,137 @@
+"""How cases and their faults are declared."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from nncompat.results import CaseInfo
+
+if TYPE_CHECKING:
+    from nncompat.subjects import Fixture
+    from nncompat.trial import Trial
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The bug behind a case, as a patch on the reference framework. `with fault():` applies it."""
+
+    patch: Callable[[], AbstractContextManager[None]]
+    description: str
+    symptom: str
+    backends: Sequence[str] | None
+    subjects: Sequence[Fixture] | None
+
+    def __call__(self) -> AbstractContextManager[None]:
+        return self.patch()
+
+
+def fault(
+    *,
+    symptom: str,
+    backends: Sequence[str] | None = None,
+    subjects: Sequence[Fixture] | None = None,
+    constructed: bool = False,
+) -> Callable[[Callable[[], Iterator[None]]], Fault]:
+    """Declare a fault from a generator that patches, yields once, and restores.
+
+    Each finding under the fault must match the pattern `symptom`. It breaks the given `backends`
+    and `subjects`, by default all. A fault that no report shows is `constructed`.
+    """
+
+    def declare(generator: Callable[[], Iterator[None]]) -> Fault:
+        description = _first_line(generator) + (" (constructed)" if constructed else "")
+        return Fault(contextmanager(generator), description, symptom, backends, subjects)
+
+    return declare
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A framework is known to fail a case on the built-in fixtures, with this symptom."""
+
+    framework: str
+    symptom: str
+    reason: str
+    versions: str = ""  # A specifier such as ">=2.1", for the framework's own version.
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    id: str
+    function: Callable[[Trial], None]
+    summary: str
+    kind: str
+    source: str
+    fix: str
+    subjects: Sequence[Fixture]
+    any_model: bool
+    frameworks: Sequence[str] | None
+    requires: Sequence[Case]
+    explained_by: Sequence[Case]
+    fault: Fault | None
+    limits: Sequence[Limit]
+
+    def runs_on(self, framework: str, backend: str) -> bool:
+        return self.frameworks is None or not {framework, f"{framework}:{backend}"}.isdisjoint(
+            self.frameworks
+        )
+
+    def info(self) -> CaseInfo:
+        fault = self.fault.description if self.fault else None
+        return CaseInfo(kind=self.kind, summary=self.summary, source=self.source, fault=fault)
+
+
+def case(
+    *,
+    kind: str,
+    source: str,
+    fix: str,
+    id: str | None = None,
+    subjects: Sequence[Fixture] = (),
+    any_model: bool = False,
+    frameworks: Sequence[str] | None = None,
+    requires: Sequence[Case] = (),
+    explained_by: Sequence[Case] = (),
+    fault: Fault | None = None,
+    limits: Sequence[Limit] = (),
+) -> Callable[[Callable[[Trial], None]], Case]:
+    """Declare a case. The function's name gives its id, and its docstring the summary.
+
+    `run` examines each of `subjects`, and `check` runs the cases that hold for `any_model`.
+    The cell is blocked if a case that it `requires` fails, or if it fails itself and so does
+    one that it is `explained_by`. `fix` is for the findings that give none of their own.
+    """
+
+    def declare(function: Callable[[Trial], None]) -> Case:
+        name = id or function.__name__.replace("_", "-")
+        if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name):
+            raise ValueError(f"the case id {name!r} is not lower-case words joined by hyphens")
+        return Case(
+            id=name,
+            function=function,
+            summary=_first_line(function),
+            kind=kind,
+            source=source,
+            fix=fix,
+            subjects=subjects,
+            any_model=any_model,
+            frameworks=frameworks,
+            requires=requires,
+            explained_by=explained_by,
+            fault=fault,
+            limits=limits,
+        )
+
+    return declare
+
+
+def _first_line(function: Callable[..., object]) -> str:
+    text = inspect.getdoc(function)
+    if not text:
+        raise ValueError(f"{function.__name__} needs a docstring: its first line is the summary")
+    return text.splitlines()[0]

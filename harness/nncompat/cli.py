@@ -1,0 +1,153 @@
+"""The command line. Imports wait until a command runs, so that `--help` is instant."""
+
+from __future__ import annotations
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nncompat.errors import UsageError
+
+if TYPE_CHECKING:
+    from nncompat.running.runner import Runner
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Targets = Annotated[
+    list[str] | None,
+    typer.Option("-t", "--target", metavar="TARGET", help="Such as reference:opencl. Repeatable."),
+]
+Keyword = Annotated[
+    str | None,
+    typer.Option("-k", metavar="WORDS", help="Only matching cases, as in 'flatten and not save'."),
+]
+Jobs = Annotated[
+    int | None,
+    typer.Option("-j", "--jobs", help="Worker processes.  [default: one a core, up to 8]"),
+]
+Timeout = Annotated[
+    float | None, typer.Option(help="Seconds that a cell may take.  [default: 300]")
+]
+Out = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR", help="For results.json and index.html.  [default: nncompat-report]"
+    ),
+]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"nncompat {version('nncompat')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Will this deep-learning code still work, and give the same numbers, on that backend?
+
+    Exit codes: 0 nothing failed, 1 something failed, 2 bad usage or input.
+    """
+
+
+@app.command()
+def run(
+    target: Targets = None,
+    keyword: Keyword = None,
+    jobs: Jobs = None,
+    timeout: Timeout = None,
+    out: Out = None,
+) -> None:
+    """Run the catalog, on every target by default."""
+    from nncompat import api
+
+    _execute(api.prepare_run(target or (), keyword, jobs, timeout), out, whole=False)
+
+
+@app.command()
+def check(
+    models: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[MODEL]...", help="file.py:name, package.module:name or model.t7."),
+    ] = None,
+    target: Targets = None,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--input",
+            metavar="SPEC",
+            help="For a model without one: 2x3x224x224, 2x16:int64 or a .npy file. Repeatable.",
+        ),
+    ] = None,
+    keyword: Keyword = None,
+    jobs: Jobs = None,
+    timeout: Timeout = None,
+    out: Out = None,
+) -> None:
+    """Run the model cases on your models."""
+    from nncompat import api
+
+    runner = api.prepare_check(models or (), target or (), inputs or (), keyword, jobs, timeout)
+    _execute(runner, out, whole=not models)
+
+
+class Listing(StrEnum):
+    CASES = "cases"
+    TARGETS = "targets"
+
+
+@app.command("list")
+def list_(what: Annotated[Listing, typer.Argument(metavar="cases|targets")]) -> None:
+    """List the cases, or the targets and whether each works here."""
+    from nncompat import api, registry
+    from nncompat.reporting import terminal
+
+    if what is Listing.CASES:
+        terminal.print_cases(registry.cases().values())
+    else:
+        terminal.print_targets(api.survey_targets())
+
+
+def _execute(runner: Runner, out: Path | None, whole: bool) -> None:
+    from nncompat import api
+    from nncompat.reporting import folder, terminal
+
+    destination = folder.prepare(out)
+    with api.stopping_on_signals(runner.stop.set):
+        with terminal.progress(lambda: len(runner.plan.keys)) as runner.on_cell:
+            runner.run()
+        results = api.collect(runner, whole)
+        if results.cells or not runner.usage_errors:
+            page = None
+            try:
+                page = folder.write(results, destination)
+            finally:  # A full disk must not lose the findings as well.
+                terminal.print_results(results, page)
+    if runner.usage_errors:
+        raise UsageError("; ".join(runner.usage_errors))
+    raise typer.Exit(130 if runner.stop.is_set() else 0 if results.ok else 1)
+
+
+def main() -> None:
+    try:
+        app(prog_name="nncompat")
+    except UsageError as error:
+        from nncompat.results import printable
+
+        print(f"nncompat: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

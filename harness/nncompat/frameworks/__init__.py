@@ -1,0 +1,111 @@
+"""What a case may ask of any framework."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+
+from nncompat.errors import NotApplicable
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from nncompat.locations import Location
+
+Sharing = Literal["nothing", "weights", "weights and gradients"]
+
+
+@dataclass(frozen=True)
+class Example:
+    """A model, and if they are known, the arguments to call it with."""
+
+    model: Any
+    args: tuple[Any, ...] | None = None
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+    def inputs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        if self.args is None:
+            raise NotApplicable("it needs an input: give one with --input, such as --input 2x3")
+        return self.args, self.kwargs
+
+    def on(self, model: Any) -> Example:
+        """The same inputs with another model."""
+        return Example(model, self.args, self.kwargs)
+
+
+class Framework(Protocol):
+    """One framework on one backend. Importing the adapter must not import the framework.
+
+    Tensors are the framework's own. Cases use only what PyTorch's have in common with the
+    reference framework's: arithmetic, `shape`, `copy_`, `fill_`, `add_`, `sum` and the like.
+    """
+
+    package: ClassVar[str]  # What a module imports if its models belong to this framework.
+    device: str
+    versions: dict[str, str]
+
+    def __init__(self, backend: str) -> None:
+        """Raise `Unavailable` unless the backend works here."""
+
+    @staticmethod
+    def backends() -> dict[str, bool]:
+        """Each backend's name, and whether it is used without being asked for."""
+
+    @staticmethod
+    def owns(example: Example) -> bool:
+        """Whether this is a model of this framework."""
+
+    def verify(self) -> None:
+        """Raise if the device no longer works."""
+
+    def isolated(self) -> AbstractContextManager[None]:
+        """Surrounds a cell. Undoes its global settings, and turns refusals into `NotApplicable`."""
+
+    def seed(self, seed: int) -> None: ...
+
+    def tensor(self, values: NDArray[Any], placed: bool = True) -> Any:
+        """A copy on the backend, or if it is not `placed`, on the host."""
+
+    def numpy(self, tensor: Any) -> NDArray[Any]:
+        """A copy on the host."""
+
+    def place(self, example: Example) -> Example:
+        """Move a model and its inputs to the backend."""
+
+    def input_ranges(self, model: Any) -> tuple[str, range]:
+        """For making up an input: the model's floating-point type, and integers that it takes."""
+
+    def locate(self, model: Any, path: str) -> Location | None:
+        """The line that made the layer or tensor at `path`."""
+
+    def forward(self, example: Example, training: bool = False) -> dict[str, NDArray[Any]]:
+        """Each tensor in the output, by its path there."""
+
+    def backward(self, example: Example) -> None:
+        """Run forward in training mode, and accumulate the gradients of a fixed, arbitrary loss."""
+
+    def parameters(self, model: Any) -> dict[str, Any]:
+        """Writable weights, under every name that they have, in time-step copies too."""
+
+    def gradients(self, model: Any) -> dict[str, Any]:
+        """Writable gradients of the weights that are trained, under the same names."""
+
+    def update(self, model: Any, learning_rate: float) -> None:
+        """One plain gradient step."""
+
+    def state_dict(self, model: Any) -> dict[str, Any]: ...
+
+    def load_state_dict(self, model: Any, state: dict[str, Any]) -> None: ...
+
+    def clone(self, model: Any, share: Sharing = "nothing") -> Any: ...
+
+    def flatten(self, models: Sequence[Any]) -> tuple[Any, Any]:
+        """A vector that the weights then view, and their gradients as a vector. May refuse."""
+
+    def cast(self, example: Example, dtype: str) -> Example:
+        """Convert the model in place, and its floating-point inputs."""
+
+    def reload(self, model: Any) -> Any:
+        """Save the whole model and load it again."""

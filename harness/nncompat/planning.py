@@ -1,0 +1,125 @@
+"""Which cells a command runs, and the results that they add up to."""
+
+import platform
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+from msgspec.structs import replace
+
+from nncompat import registry
+from nncompat.cells import CellKey
+from nncompat.results import Cell, Results, TargetInfo, printable
+from nncompat.selection import selector
+from nncompat.settings import Waiver, stale_waivers
+from nncompat.subjects import ModelFile, Subject
+from nncompat.targets import REFERENCE, Target, choose_targets
+
+
+@dataclass
+class Plan:
+    """Grows as models are discovered: a dict of factories is known only once it is imported."""
+
+    patterns: Sequence[str] = ()  # The targets asked for.
+    keyword: str | None = None
+    waivers: Sequence[Waiver] = ()
+    legacy: bool = False
+    keys: list[CellKey] = field(default_factory=list)
+    models: list[Subject] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.targets = choose_targets(self.patterns, self.legacy)
+        self._selects = selector(self.keyword, registry.cases())
+
+    def _add(self, keys: Iterable[CellKey]) -> list[CellKey]:
+        selected = [key for key in keys if self._selects(key.label)]
+        self.keys += selected
+        return selected
+
+    def add_catalog(self) -> list[CellKey]:
+        return self._add(
+            CellKey(case.id, subject, target)
+            for case in registry.cases().values()
+            for subject in list[Subject | None](case.subjects) or [None]
+            for target in self.targets
+            if case.subjects or not case.any_model
+        )
+
+    def add_model(self, subject: Subject, framework: str) -> list[CellKey]:
+        """The model cases, on the targets of the model's own framework."""
+        targets = [target for target in self.targets if target.framework == framework]
+        keys = [
+            CellKey(case.id, subject, target)
+            for case in registry.cases().values()
+            for target in targets
+            if case.any_model and case.runs_on(framework, target.backend)
+        ]
+        selected = self._add(keys)
+        if selected or not keys:  # With no target for it, it must show up as unjudged.
+            self.models.append(subject)
+        return selected
+
+    def results(
+        self,
+        done: Mapping[CellKey, Cell],
+        targets: Mapping[Target, TargetInfo],
+        whole: bool = False,
+    ) -> Results:
+        """`done` may hold cells that were not selected. Those that block another are kept."""
+        keys = dict.fromkeys(key for key in self.keys if key in done)
+        for key in list(keys):
+            if blocker := done[key].blocked_by:
+                keys.setdefault(key.sibling(registry.cases()[blocker]))
+        order = {case_id: position for position, case_id in enumerate(registry.cases())}
+        cells = [done[key] for key in sorted(keys, key=lambda key: order[key.case_id])]
+        columns = dict.fromkeys([*self.targets, *(key.target for key in keys)])
+        infos = {
+            str(target): replace(info, requested=bool(self.patterns) and target in self.targets)
+            for target in columns
+            if (info := targets.get(target) or targets.get(target._replace(legacy=True)))
+            and (target in targets or any(key.target == target for key in keys))
+        }
+        models = [printable(subject.name) for subject in self.models]
+        stale = stale_waivers(self.waivers, cells, whole and not self.keyword and not self.patterns)
+        return assemble(cells, infos, models, stale)
+
+
+def assemble(
+    cells: list[Cell], targets: dict[str, TargetInfo], models: list[str], warnings: list[str]
+) -> Results:
+    return Results(
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        environment={
+            "nncompat": version("nncompat"),
+            "python": platform.python_version(),
+            "platform": f"{platform.system()} {platform.machine()}",
+        },
+        targets=targets,
+        cases={cell.case: registry.cases()[cell.case].info() for cell in cells},
+        models=models,
+        warnings=[printable(warning) for warning in warnings],
+        cells=cells,
+    )
+
+
+def framework_of(subject: Subject) -> str:
+    """Which framework a user's model belongs to. It is built once to find out."""
+    if isinstance(subject, ModelFile):
+        return REFERENCE
+    adapters = registry.frameworks()
+    with suppress(Exception, SystemExit):  # Its cells will report that.
+        example = subject.make(REFERENCE)
+        for name, adapter in adapters.items():
+            if adapter.owns(example):
+                return name
+    return likeliest_framework()
+
+
+def likeliest_framework() -> str:
+    """For a model that cannot be built: the framework that its module has imported."""
+    adapters = registry.frameworks().items()
+    imported = [name for name, adapter in adapters if adapter.package in sys.modules]
+    return next((name for name in imported if name != REFERENCE), REFERENCE)

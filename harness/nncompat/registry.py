@@ -1,0 +1,82 @@
+"""The cases and frameworks that installed packages provide through entry points."""
+
+import inspect
+import pkgutil
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+from importlib.metadata import EntryPoint, entry_points
+from types import ModuleType
+from typing import Any
+
+from nncompat.catalog import Case
+from nncompat.errors import UsageError, describe
+from nncompat.frameworks import Framework
+from nncompat.results import LEGACY
+
+
+def _rejection(entry: EntryPoint, problem: str) -> UsageError:
+    return UsageError(f"the plugin {entry.name!r} ({entry.value}) in {entry.group} {problem}")
+
+
+def _entries(group: str) -> list[EntryPoint]:
+    """nncompat's own first, in the order that it declares them."""
+    return sorted(entry_points(group=group), key=lambda e: not e.dist or e.dist.name != "nncompat")
+
+
+def _cases_in(provided: Any) -> Iterator[Case]:
+    """The cases of a module, of a package's public modules, or of a list."""
+    if isinstance(provided, ModuleType):
+        yield from (value for value in vars(provided).values() if isinstance(value, Case))
+        for found in pkgutil.iter_modules(getattr(provided, "__path__", [])):
+            if not found.name.startswith("_"):
+                yield from _cases_in(import_module(f"{provided.__name__}.{found.name}"))
+    else:
+        listed = provided if isinstance(provided, list | tuple) else [provided]
+        yield from (value for value in listed if isinstance(value, Case))
+
+
+@cache
+def cases() -> dict[str, Case]:
+    """Every case by id. Each comes after the cases that can block it."""
+    found: dict[str, Case] = {}
+
+    def add(case: Case, entry: EntryPoint) -> None:
+        if case.id not in found:
+            for earlier in (*case.requires, *case.explained_by):
+                add(earlier, entry)
+        if found.setdefault(case.id, case) is not case:
+            raise _rejection(entry, f"defines the case {case.id} a second time")
+
+    for entry in _entries("nncompat.cases"):
+        try:
+            provided = list(_cases_in(entry.load()))
+        except Exception as error:
+            raise _rejection(entry, f"cannot be loaded: {describe(error)}") from error
+        if not provided:
+            raise _rejection(entry, "has no function decorated with nncompat.case")
+        for case in provided:
+            add(case, entry)
+    return found
+
+
+@cache
+def frameworks() -> dict[str, type[Framework]]:
+    found: dict[str, type[Framework]] = {}
+    required = [name for name in vars(Framework) if not name.startswith("_")]
+    for entry in _entries("nncompat.frameworks"):
+        try:
+            adapter = entry.load()
+        except Exception as error:
+            raise _rejection(entry, f"cannot be loaded: {describe(error)}") from error
+        missing = [
+            name
+            for name in ("package", *required)
+            if inspect.getattr_static(adapter, name, None) in (None, vars(Framework).get(name))
+        ]
+        if missing:
+            raise _rejection(entry, f"is not a Framework: it lacks {', '.join(missing)}")
+        if entry.name in found or entry.name == LEGACY:
+            raise _rejection(entry, "has a name that is taken")
+        found[entry.name] = adapter
+    return found

@@ -1,0 +1,1 @@
+"""Renderings of a `Results`. None of them knows anything that the file does not hold."""

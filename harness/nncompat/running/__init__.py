@@ -1,0 +1,1 @@
+"""Running cells in worker processes, so that a crash or a hang costs one cell."""

@@ -1,0 +1,212 @@
+"""Spreads a plan over workers, and keeps each cell as it finishes."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+from nncompat import planning
+from nncompat.cells import CellKey
+from nncompat.errors import UsageError
+from nncompat.planning import Plan
+from nncompat.results import Cell, Status, TargetInfo
+from nncompat.running import tasks
+from nncompat.running.worker import STARTUP_TIMEOUT, Died, Interrupted, Worker
+from nncompat.settings import apply_waivers
+from nncompat.subjects import PythonModel
+from nncompat.targets import REFERENCE, Target, inspect_target
+
+T = TypeVar("T")
+
+
+@dataclass
+class _Job:
+    """Work for one worker: the cells of one subject on one target, or a MODEL to look into."""
+
+    home: str | None
+    target: Target | None = None
+    keys: list[CellKey] = field(default_factory=list)
+    model: PythonModel | None = None
+
+    def suits(self, worker: Worker | None) -> bool:
+        return (
+            worker is not None and worker.home == self.home and worker.target in (None, self.target)
+        )
+
+
+class Runner:
+    def __init__(self, plan: Plan, workers: int, timeout: float) -> None:
+        self.plan, self.workers, self.timeout = plan, workers, timeout
+        self.done: dict[CellKey, Cell] = {}
+        self.targets: dict[Target, TargetInfo] = {}
+        self.usage_errors: list[str] = []
+        self.on_cell: Callable[[Cell], None] = lambda cell: None
+        self.stop = threading.Event()
+        self._jobs: list[_Job] = []
+        self._changed = threading.Condition()
+        self._discovering = 0
+
+    def add_cells(self, keys: Sequence[CellKey]) -> None:
+        jobs: dict[object, _Job] = {}
+        for key in keys:
+            job = _Job(key.subject.home if key.subject else None, key.target)
+            jobs.setdefault((key.target, key.subject or key.case_id), job).keys.append(key)
+        self._jobs += jobs.values()
+
+    def add_model(self, model: PythonModel) -> None:
+        self._jobs.append(_Job(model.home, model=model))
+        self._discovering += 1
+
+    def add_target(self, target: Target) -> None:
+        """Open a target even though no cell runs on it."""
+        self._jobs.append(_Job(None, target))
+
+    def run(self) -> None:
+        """Return when all is done, or soon after `stop` is set. No worker outlives it."""
+        with (
+            TemporaryDirectory(prefix="nncompat-") as logs,
+            ThreadPoolExecutor(self.workers) as pool,
+        ):
+            lanes = [pool.submit(_Lane(self, Path(logs)).serve) for _ in range(self.workers)]
+            try:
+                for lane in wait(lanes, return_when=FIRST_EXCEPTION).done:
+                    lane.result()
+            except BaseException:
+                self.stop.set()
+                raise
+
+    def next_job(self, worker: Worker | None) -> _Job | None:
+        """The first job that needs no new worker, or else the first of all."""
+        with self._changed:
+            while not self._jobs and self._discovering and not self.stop.is_set():
+                self._changed.wait(0.1)
+            if not self._jobs or self.stop.is_set():
+                return None
+            position = next((i for i, job in enumerate(self._jobs) if job.suits(worker)), 0)
+            return self._jobs.pop(position)
+
+    def discovered(
+        self, found: list[tuple[PythonModel, str]], worker: Worker | None
+    ) -> _Job | None:
+        """Queue the models' cells, keeping back a job for the worker that has imported them."""
+        with self._changed:
+            for subject, framework in found:
+                self.add_cells(self.plan.add_model(subject, framework))
+            self._discovering -= 1
+            self._changed.notify_all()
+            return self.next_job(worker)
+
+
+class _Lane:
+    """A thread that feeds one worker at a time, and replaces it when it must."""
+
+    def __init__(self, runner: Runner, logs: Path) -> None:
+        self.runner, self.logs = runner, logs
+        self.worker: Worker | None = None
+
+    def serve(self) -> None:
+        runner = self.runner
+        try:
+            job = runner.next_job(None)
+            while job:
+                if not job.suits(self.worker):
+                    self._retire()
+                if job.model:
+                    job = runner.discovered(self._discover(job, job.model), self.worker)
+                    continue
+                self._open(job)
+                for key in job.keys:
+                    runner.on_cell(self._cell(job, key))
+                job = runner.next_job(self.worker)
+        except Interrupted:
+            pass
+        finally:
+            self._retire()
+
+    def _retire(self) -> None:
+        if self.worker:
+            self.worker.close()
+            self.worker = None
+
+    def _call(self, job: _Job, timeout: float, function: Callable[..., T], *args: Any) -> T:
+        if self.runner.stop.is_set():
+            raise Interrupted
+        if self.worker is None:
+            self.worker = Worker(self.logs, self.runner.plan.waivers, self.runner.stop)
+            self.worker.home = job.home
+        try:
+            return self.worker.call(timeout, function, *args)
+        except Died:
+            self._retire()
+            if self.runner.stop.is_set():  # The signal that stops the run may have hit it too.
+                raise Interrupted from None
+            raise
+
+    def _discover(self, job: _Job, model: PythonModel) -> list[tuple[PythonModel, str]]:
+        # The first import pulls in a framework, which may take longer than a short --timeout.
+        timeout = max(self.runner.timeout, 30)
+        try:
+            entries, likeliest = self._call(job, timeout, tasks.list_entries, model)
+        except UsageError as error:
+            self.runner.usage_errors.append(str(error))
+            return []
+        except Died:
+            entries, likeliest = [model], REFERENCE
+        asked = {target.framework for target in self.runner.plan.targets}
+        if len(asked) == 1:
+            return [(entry, min(asked)) for entry in entries]
+        found = []
+        for entry in entries:
+            try:
+                found.append(
+                    (entry, self._call(job, self.runner.timeout, planning.framework_of, entry))
+                )
+            except Died:
+                found.append((entry, likeliest))
+        return found
+
+    def _open(self, job: _Job) -> TargetInfo:
+        """Make sure that the worker has the job's target open, unless it is known not to work."""
+        assert job.target is not None
+        known = self.runner.targets.get(job.target)
+        if known and (not known.available or (self.worker and self.worker.target)):
+            return known
+        try:
+            info = self._call(job, STARTUP_TIMEOUT, inspect_target, job.target)
+        except Died as death:
+            remedy = "Update or reinstall the device's driver, or choose another device."
+            info = TargetInfo(available=False, reason=f"on opening it, {death}", remedy=remedy)
+        if self.worker:
+            self.worker.target = job.target
+        self.runner.targets.setdefault(job.target, info)
+        return info
+
+    def _cell(self, job: _Job, key: CellKey) -> Cell:
+        """Run a cell, after those that it depends on: a crash must be laid at the right door."""
+        runner = self.runner
+        if key not in runner.done:
+            case = key.case
+            earlier = {key.sibling(other): None for other in (*case.requires, *case.explained_by)}
+            cells = {other: self._cell(job, other) for other in earlier}
+            runner.done[key] = self._run(job, key, cells)
+        return runner.done[key]
+
+    def _run(self, job: _Job, key: CellKey, earlier: dict[CellKey, Cell]) -> Cell:
+        runner, info = self.runner, self._open(job)
+        if not info.available and not runner.targets[job.target or key.target].available:
+            return key.cell(Status.UNAVAILABLE, f"{info.reason}. {info.remedy}")
+        if not info.available:
+            self._retire()
+            return key.died(Status.CRASH, f"the target no longer opens: {info.reason}", None)
+        try:
+            cell, healthy = self._call(job, runner.timeout, tasks.run, key, earlier)
+        except Died as death:
+            return apply_waivers(
+                key.died(death.status, death.message, death.at), runner.plan.waivers
+            )
+        if not healthy:
+            self._retire()
+        return cell

@@ -1,0 +1,101 @@
+"""One spawned worker process, as the parent sees it."""
+
+import multiprocessing
+import re
+import signal
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import wait
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pebble import ProcessExpired, ProcessPool
+
+from nncompat import locations
+from nncompat.errors import UsageError, describe
+from nncompat.locations import Location
+from nncompat.results import Status
+from nncompat.running import tasks
+from nncompat.settings import Waiver
+from nncompat.targets import Target
+
+T = TypeVar("T")
+
+STARTUP_TIMEOUT = 600.0  # Importing a framework and compiling kernels is not a cell's time.
+_FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)
+
+
+class Died(Exception):
+    """The worker crashed or hung. It cannot be used again."""
+
+    def __init__(self, status: Status, message: str, at: Location | None) -> None:
+        super().__init__(message)
+        self.status, self.message, self.at = status, message, at
+
+
+class Interrupted(Exception):
+    """The run was told to stop."""
+
+
+class Worker:
+    """Serves one target and one of the user's modules: what is imported cannot be undone."""
+
+    def __init__(self, logs: Path, waivers: Sequence[Waiver], stop: threading.Event) -> None:
+        self.home: str | None = None
+        self.target: Target | None = None
+        self._log, self._stop = logs / f"{uuid.uuid4().hex}.log", stop
+        self._waivers = waivers
+        self._pid: int | None = None
+        context: Any = multiprocessing.get_context("spawn")
+        self._pool = ProcessPool(max_workers=1, context=context)
+
+    def call(self, timeout: float, function: Callable[..., T], *args: Any) -> T:
+        if self._pid is None:
+            self._log.touch()
+            self._pid = self._await(STARTUP_TIMEOUT, tasks.prepare, self._log, self._waivers)
+        result: T = self._await(timeout, tasks.watched, timeout, function, *args)
+        return result
+
+    def _await(self, timeout: float, function: Callable[..., Any], *args: Any) -> Any:
+        logged = self._log.stat().st_size
+        future = self._pool.schedule(function, args, timeout=timeout)
+        vanished = 0
+        while not wait([future], timeout=0.1).done:
+            if self._stop.is_set():
+                raise Interrupted
+            # The pool reports every death but an exit with code 0, given a moment.
+            if self._pid and self._pid not in {p.pid for p in multiprocessing.active_children()}:
+                vanished += 1
+                if vanished > 5:
+                    raise self._died(Status.CRASH, "the process exits with code 0", logged)
+        match error := future.exception():
+            case None:
+                return future.result()
+            case UsageError():
+                raise error
+            case TimeoutError():
+                raise self._died(Status.TIMEOUT, f"it is not done after {timeout:g} s", logged)
+            case ProcessExpired(exitcode=code) if code < 0:
+                cause = f"the process is killed by signal {-code} ({signal.strsignal(-code)})"
+            case ProcessExpired(exitcode=code):
+                cause = f"the process exits with code {code}"
+            case _:
+                cause = f"the worker is stopped by {describe(error)}"
+        raise self._died(Status.CRASH, cause, logged)
+
+    def _died(self, status: Status, message: str, logged: int) -> Died:
+        with self._log.open("rb") as log:
+            log.seek(max(logged, self._log.stat().st_size - (1 << 16)))
+            output = log.read().decode(errors="replace")
+        # A dump lists the main thread last, and each stack innermost first.
+        stack = output.rpartition("(most recent call first)")[2]
+        frames = (Location(file, int(line)) for file, line in _FRAME.findall(stack))
+        said = re.split(r"^(?:Fatal Python error|Timeout \()", output, flags=re.MULTILINE)[0]
+        if last_words := said.strip().splitlines()[-1:]:
+            message += f", after printing {last_words[0][-300:]!r}"
+        return Died(status, message, locations.innermost(frames))
+
+    def close(self) -> None:
+        self._pool.stop()  # type: ignore[no-untyped-call]
+        self._pool.join()
