@@ -4,6 +4,7 @@ import pytest
 
 from nncompat import reference
 from nncompat.reference.backends import registered_backends
+from support import Project
 
 pytest_plugins = ["pytester"]
 
@@ -32,3 +33,8 @@ def opencl():
 @pytest.fixture(autouse=True)
 def _seeded():
     reference.manual_seed(0)
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)

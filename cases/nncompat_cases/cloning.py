@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from unittest.mock import patch
-from weakref import WeakSet
 
 from nncompat import Refused, Trial, case, fault
 from nncompat.reference.storage import Storage
@@ -104,7 +103,7 @@ def clone_shares_every_step(trial: Trial) -> None:
 @fault(symptom="comes? apart")
 def flatten_moves_one_model() -> Iterator[None]:
     """Flattening moves one model's weights, and silently leaves its clone's behind."""
-    with patch.object(Storage, "followers", property(lambda storage: WeakSet())):
+    with patch.object(Storage, "followers", return_value=[]):
         yield
 
 

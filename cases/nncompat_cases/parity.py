@@ -119,7 +119,7 @@ def _by_layer(trial: Trial, example: Example) -> dict[tuple[str, str], dict[str,
 def model_parity(trial: Trial) -> None:
     """Layer by layer, the model's outputs and gradients in float64 agree with NumPy's."""
     placed, baseline = (
-        trial.framework.cast(trial.build(placed=p), "float64") for p in (True, False)
+        trial.framework.cast(trial.build(host=host), "float64") for host in (False, True)
     )
     if next(reference.tensors_in(placed.inputs()[0])).backend is reference.get_backend("numpy"):
         trial.skip("NumPy is the baseline that the other backends are compared with")

@@ -209,12 +209,12 @@ def first_four_together() -> Iterator[None]:
 def seq2seq_trains(trial: Trial) -> None:
     """The masked sequence-to-sequence model's loss falls, as it does on the host."""
 
-    def losses(placed: bool) -> Any:
-        example = trial.build(placed=placed)
+    def losses(host: bool) -> Any:
+        example = trial.build(host=host)
         return np.array(example.model.fit(*example.inputs()[0], steps=12))
 
     with trial.attempt("training"):
-        curve = losses(placed=True)
+        curve = losses(host=False)
     trial.expect(curve[-1] < curve[0] / 2, f"the loss goes from {curve[0]:.3g} to {curve[-1]:.3g}")
     # Adam turns float32 rounding in a tiny gradient into a whole step, so curves drift a little.
-    trial.expect_close(curve, losses(placed=False), "the losses are not the host's", rtol=0.01)
+    trial.expect_close(curve, losses(host=True), "the losses are not the host's", rtol=0.01)

@@ -146,8 +146,12 @@ def _execute(runner: Runner, out: Path | None, whole: bool) -> None:
 def main() -> None:
     try:
         app(prog_name="nncompat")
-    except UsageError as error:
+    except Exception as error:
+        from nncompat.reference.plugins import BadPlugin
         from nncompat.results import printable
+
+        if not isinstance(error, UsageError | BadPlugin):
+            raise
 
         print(f"nncompat: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from nncompat.reference.layout import describe
 from nncompat.reference.parallel import THREADS, split, thread_map
 
-_CHUNK = 1 << 16  # Two inputs and the scratch arrays of this size fit in a core's cache.
+_CHUNK = 1 << 17  # Small enough to stay in the cache, and large enough to be worth a call.
 
 # (relative, absolute), by the bytes in the less precise of the two types.
 _TOLERANCES = {2: (1e-3, 1e-5), 4: (1.3e-6, 1e-5), 8: (1e-9, 1e-9)}

@@ -1,6 +1,5 @@
 """The cases and frameworks that installed packages provide through entry points."""
 
-import inspect
 import pkgutil
 from collections.abc import Iterator
 from functools import cache
@@ -10,13 +9,10 @@ from types import ModuleType
 from typing import Any
 
 from nncompat.catalog import Case
-from nncompat.errors import UsageError, describe
+from nncompat.errors import describe
 from nncompat.frameworks import Framework
+from nncompat.reference.plugins import BadPlugin, load_plugin
 from nncompat.results import LEGACY
-
-
-def _rejection(entry: EntryPoint, problem: str) -> UsageError:
-    return UsageError(f"the plugin {entry.name!r} ({entry.value}) in {entry.group} {problem}")
 
 
 def _entries(group: str) -> list[EntryPoint]:
@@ -46,15 +42,15 @@ def cases() -> dict[str, Case]:
             for earlier in (*case.requires, *case.explained_by):
                 add(earlier, entry)
         if found.setdefault(case.id, case) is not case:
-            raise _rejection(entry, f"defines the case {case.id} a second time")
+            raise BadPlugin(entry, f"defines the case {case.id} a second time")
 
     for entry in _entries("nncompat.cases"):
         try:
             provided = list(_cases_in(entry.load()))
         except Exception as error:
-            raise _rejection(entry, f"cannot be loaded: {describe(error)}") from error
+            raise BadPlugin(entry, f"cannot be loaded: {describe(error)}") from error
         if not provided:
-            raise _rejection(entry, "has no function decorated with nncompat.case")
+            raise BadPlugin(entry, "has no function decorated with nncompat.case")
         for case in provided:
             add(case, entry)
     return found
@@ -63,20 +59,8 @@ def cases() -> dict[str, Case]:
 @cache
 def frameworks() -> dict[str, type[Framework]]:
     found: dict[str, type[Framework]] = {}
-    required = [name for name in vars(Framework) if not name.startswith("_")]
     for entry in _entries("nncompat.frameworks"):
-        try:
-            adapter = entry.load()
-        except Exception as error:
-            raise _rejection(entry, f"cannot be loaded: {describe(error)}") from error
-        missing = [
-            name
-            for name in ("package", *required)
-            if inspect.getattr_static(adapter, name, None) in (None, vars(Framework).get(name))
-        ]
-        if missing:
-            raise _rejection(entry, f"is not a Framework: it lacks {', '.join(missing)}")
         if entry.name in found or entry.name == LEGACY:
-            raise _rejection(entry, "has a name that is taken")
-        found[entry.name] = adapter
+            raise BadPlugin(entry, "has a name that is taken")
+        found[entry.name] = load_plugin(entry, Framework)
     return found

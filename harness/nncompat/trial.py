@@ -44,10 +44,10 @@ class Trial:
         np.random.seed(seed)
         self.framework.seed(seed)
 
-    def build(self, variant: int = 0, placed: bool = True) -> Example:
+    def build(self, variant: int = 0, host: bool = False) -> Example:
         """A new instance of the subject. A variant has other random weights and inputs.
 
-        Unless it is `placed` on the target, it stays where its factory made it.
+        It is on the target, unless it is asked for on the `host`.
         """
         subject, framework = self._subject, self.framework
         if subject is None:
@@ -61,9 +61,8 @@ class Trial:
         if example.args is None and subject.inputs:
             ranges = *framework.input_ranges(example.model), np.random.default_rng(variant)
             made = (inputs.make(spec, *ranges) for spec in subject.inputs)
-            example = Example(example.model, tuple(framework.tensor(x, placed=False) for x in made))
-        if placed:
-            example = framework.place(example)
+            example = Example(example.model, tuple(map(framework.tensor, made)))
+        example = framework.place(example, host)
         if self._model is None:
             self._model = example.model
         self.reseed()

@@ -42,7 +42,7 @@ class Framework(Protocol):
     reference framework's: arithmetic, `shape`, `copy_`, `fill_`, `add_`, `sum` and the like.
     """
 
-    package: ClassVar[str]  # What a module imports if its models belong to this framework.
+    package: ClassVar[str] = ""  # What a module imports if its models belong to this framework.
     device: str
     versions: dict[str, str]
 
@@ -65,14 +65,14 @@ class Framework(Protocol):
 
     def seed(self, seed: int) -> None: ...
 
-    def tensor(self, values: NDArray[Any], placed: bool = True) -> Any:
-        """A copy on the backend, or if it is not `placed`, on the host."""
+    def tensor(self, values: NDArray[Any]) -> Any:
+        """A copy on the backend."""
 
     def numpy(self, tensor: Any) -> NDArray[Any]:
         """A copy on the host."""
 
-    def place(self, example: Example) -> Example:
-        """Move a model and its inputs to the backend."""
+    def place(self, example: Example, host: bool = False) -> Example:
+        """Move a model and its inputs to the backend, or to the host."""
 
     def input_ranges(self, model: Any) -> tuple[str, range]:
         """For making up an input: the model's floating-point type, and integers that it takes."""

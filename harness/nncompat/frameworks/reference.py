@@ -54,17 +54,18 @@ class ReferenceFramework(Framework):
     def seed(self, seed: int) -> None:
         reference.manual_seed(seed)
 
-    def tensor(self, values: NDArray[Any], placed: bool = True) -> Tensor:
-        return Tensor.upload(values, self.backend if placed else reference.get_backend("numpy"))
+    def tensor(self, values: NDArray[Any]) -> Tensor:
+        return Tensor.upload(values, self.backend)
 
     def numpy(self, tensor: Tensor) -> NDArray[Any]:
         return tensor.numpy()
 
-    def place(self, example: Example) -> Example:
+    def place(self, example: Example, host: bool = False) -> Example:
         if example.kwargs:
             raise TypeError("a reference model takes no keyword arguments")
-        args = example.args and tuple(reference.tensor(arg, self.backend) for arg in example.args)
-        return Example(example.model.to(self.backend), args)
+        backend = "numpy" if host else self.backend
+        args = example.args and tuple(reference.tensor(arg, backend) for arg in example.args)
+        return Example(example.model.to(backend), args)
 
     def input_ranges(self, model: nn.Module) -> tuple[str, range]:
         floats = (t.dtype.name for t in model.all_tensors() if t.dtype.kind == "f")

@@ -87,7 +87,7 @@ class _Segment:
     """The used elements of one storage, and where they go."""
 
     def __init__(self, views: Sequence[Tensor], base: int) -> None:
-        self.source = views[0].whole()
+        self.storage = views[0].storage
         self.footprint = used = Footprint(views)
         self.base = base
         self.positions: NDArray[np.int64] | None = None
@@ -103,7 +103,7 @@ class _Segment:
                 self._number(used.mask)
 
     def _number(self, mask: NDArray[np.bool_]) -> None:
-        self.positions = np.full(self.source.size, _DROPPED, np.int64)
+        self.positions = np.full(self.storage.size, _DROPPED, np.int64)
         kept = self.positions[self.footprint.start : self.footprint.stop]
         kept[mask] = np.arange(self.base, self.base + self.footprint.size)
 
@@ -119,7 +119,7 @@ class _Segment:
 
     def gather(self) -> Tensor:
         used = self.footprint
-        values = self.source.narrow(0, used.start, used.stop - used.start)
+        values = Tensor(self.storage, used.start, (used.stop - used.start,), (1,))
         if used.mask is None:
             return values
         return values.masked_select(Tensor.upload(used.mask, values.backend))
@@ -141,7 +141,8 @@ class _Plan:
         self.places: dict[View, Place | None] = {}
         for storage, group in by_storage(views).items():
             segment = self.segments[storage] = _Segment(group, self.size)
-            self.places.update((view, segment.place(view)) for view in group)
+            for view in group:
+                self.places[view] = segment.place(view)
             self.size += segment.footprint.size
         self.storages: Iterable[Storage] = self.segments
 
@@ -155,10 +156,9 @@ class _Plan:
 
     def place_followers(self, parameters: Mapping[str, Parameter]) -> None:
         """Also place the views held elsewhere: clones, and vectors from an earlier flatten."""
-        if self.is_flat:
+        if self.is_flat or self._stranded() is None:
             return
-        if self._stranded() is not None:
-            gc.collect()  # A model that is already garbage must not be the reason to refuse.
+        gc.collect()  # A model that is already garbage must not be the reason to refuse.
         if (storage := self._stranded()) is not None:
             names = [n for n, p in parameters.items() if storage in (p.storage, p.grad.storage)]
             raise SharingError(
@@ -171,7 +171,7 @@ class _Plan:
         found = {}
         for storage in self.storages:
             try:
-                for view in storage.followers:
+                for view in storage.followers():
                     if view not in self.places and view.size:
                         found[view] = self.place(view)
             except _NoPlace:
@@ -187,7 +187,7 @@ class _Plan:
         if not self.is_flat:
             for view, place in self.places.items():
                 if place is not None:
-                    dense = view.is_contiguous() and layout.is_contiguous(view.shape, place[1])
+                    dense = layout.is_contiguous(view.shape, place[1])
                     strides = layout.contiguous_strides(view.shape) if dense else place[1]
                     view.rebind(flat.storage, place[0], view.shape, strides)
         return flat.follow()

@@ -1,6 +1,7 @@
 """Which elements of a storage a set of views uses."""
 
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -32,12 +33,12 @@ class Footprint:
     """The range `start:stop` of a storage, and if the views leave holes, a mask of what is used."""
 
     def __init__(self, views: Sequence[View]) -> None:
-        extents = sorted({(view.offset, view.end) for view in views})
-        self.start, self.stop = extents[0]
-        solid = all(layout.is_dense(view.shape, view.strides) for view in views)
-        for start, stop in extents:
-            solid = solid and start <= self.stop
-            self.stop = max(self.stop, stop)
+        ordered = sorted(views, key=attrgetter("offset"))
+        self.start = self.stop = ordered[0].offset
+        solid = True
+        for view in ordered:
+            solid = solid and view.offset <= self.stop and layout.is_dense(view.shape, view.strides)
+            self.stop = max(self.stop, view.end)
         self.mask: NDArray[np.bool_] | None = None if solid else self.mark(views)
         if self.mask is not None and self.mask.all():
             self.mask = None

@@ -33,6 +33,7 @@ def collapse(shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
     return tuple(sizes), tuple(steps)
 
 
+@lru_cache(maxsize=4096)
 def is_contiguous(shape: Shape, strides: Shape) -> bool:
     return 0 in shape or collapse(shape, strides)[1] in ((), (1,))
 
@@ -44,6 +45,7 @@ def is_dense(shape: Shape, strides: Shape) -> bool:
     return is_contiguous(tuple(shape[d] for d in order), tuple(strides[d] for d in order))
 
 
+@lru_cache(maxsize=4096)
 def span(shape: Shape, strides: Shape) -> int:
     """How many storage elements lie from a view's first element to its last."""
     if 0 in shape:

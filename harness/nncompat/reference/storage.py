@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
-from weakref import WeakSet
+from weakref import ref
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -42,7 +42,7 @@ class Storage:
         self.size = size
         self.dtype = dtype
         self.buffer = backend.allocate(size, dtype) if buffer is None else buffer
-        self._followers: WeakSet[View] | None = None
+        self._followers: dict[int, ref[View]] = {}
 
     @classmethod
     def upload(cls, backend: Backend, values: NDArray[Any]) -> Storage:
@@ -51,12 +51,17 @@ class Storage:
         backend.write(storage.buffer, np.ascontiguousarray(values, storage.dtype).reshape(-1))
         return storage
 
-    @property
-    def followers(self) -> WeakSet[View]:
+    def add_follower(self, view: View) -> None:
+        # Not a WeakSet, which costs more than all else in flattening a small tensor.
+        count = len(self._followers)
+        if count >= 64 and count.bit_count() == 1:
+            self._followers = {id(live): ref(live) for live in self.followers()}
+        self._followers[id(view)] = ref(view)
+
+    def followers(self) -> list[View]:
         """The live views that must move along when these elements move to another storage.
 
         They are how flattening or converting one model reaches a clone that is held elsewhere.
         """
-        if self._followers is None:
-            self._followers = WeakSet()
-        return self._followers
+        views = [follower() for follower in self._followers.values()]
+        return [view for view in views if view is not None and view.storage is self]

@@ -294,8 +294,8 @@ class Tensor(View):
     def masked_select(self, mask: Tensor) -> Tensor:
         """The elements where the byte mask is set, as a vector in row-major order."""
         self._check_type(mask, BYTE)
-        mask = mask.expand(*self.shape).reshape(self.size)
-        buffer, count = self.backend.masked_select(self.reshape(self.size), mask)
+        vectors = (x.contiguous().view(self.size) for x in (self, mask.expand(*self.shape)))
+        buffer, count = self.backend.masked_select(*vectors)
         return Tensor(Storage(self.backend, count, self.dtype, buffer), 0, (count,), (1,))
 
 
@@ -303,14 +303,14 @@ def concatenate(parts: Sequence[Tensor], dim: int = 0) -> Tensor:
     first = parts[0]
     dim = resolve(dim, first.ndim, "dimension")
     before, after = first.shape[:dim], first.shape[dim + 1 :]
-    for part in parts:
-        first._check_type(part)
-        if part.ndim != first.ndim or (part.shape[:dim], part.shape[dim + 1 :]) != (before, after):
-            raise ValueError(f"cannot join {describe(first.shape)} and {describe(part.shape)}")
+    for shape in {part.shape for part in parts}:
+        if len(shape) != first.ndim or (shape[:dim], shape[dim + 1 :]) != (before, after):
+            raise ValueError(f"cannot join {describe(first.shape)} and {describe(shape)}")
     out = first.new_empty(*before, sum(part.shape[dim] for part in parts), *after)
     slots, start = [], 0
     for part in parts:
-        slots.append(out.narrow(dim, start, part.shape[dim]))
+        first._check_type(part)
+        slots.append(View(out.storage, start * out.strides[dim], part.shape, out.strides))
         start += part.shape[dim]
     out.backend.copy_many(slots, parts)
     return out

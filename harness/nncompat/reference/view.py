@@ -57,7 +57,6 @@ class View:
 
     def rebind(self, storage: Storage, offset: int, shape: Shape, strides: Shape) -> Self:
         """Point this view at other elements, and follow them if they move."""
-        self.storage.followers.discard(self)
         View.__init__(self, storage, offset, shape, strides)
         return self.follow()
 
@@ -67,7 +66,7 @@ class View:
 
     def follow(self) -> Self:
         """Keep viewing the same elements when flattening or conversion moves them."""
-        self.storage.followers.add(self)
+        self.storage.add_follower(self)
         return self
 
     def _derive(self, offset: int, shape: Shape, strides: Shape) -> Self:

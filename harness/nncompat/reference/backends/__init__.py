@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from importlib.metadata import entry_points
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nncompat.reference.errors import BackendUnavailable
+from nncompat.reference.plugins import load_plugin
 from nncompat.reference.storage import FLOAT, DType, Storage
 from nncompat.reference.view import View
 
-if TYPE_CHECKING:
-    from collections.abc import Collection
 
-
-@runtime_checkable
 class Backend(Protocol):
     """Memory and kernels. Views arrive checked, broadcast and in range, and may be empty.
 
@@ -64,10 +61,10 @@ class Backend(Protocol):
 
 
 @cache
-def registered_backends() -> dict[str, EntryPoint]:
+def registered_backends() -> dict[str, type[Backend]]:
     """Every installed backend, whether or not it works here. NumPy, the baseline, is first."""
-    found = entry_points(group="nncompat.backends")
-    return {entry.name: entry for entry in sorted(found, key=lambda entry: entry.name != "numpy")}
+    entries = sorted(entry_points(group="nncompat.backends"), key=lambda e: e.name != "numpy")
+    return {entry.name: load_plugin(entry, Backend, optional={"copy_many"}) for entry in entries}
 
 
 def get_backend(backend: str | Backend) -> Backend:
@@ -79,9 +76,7 @@ def _open(name: str) -> Backend:
     known = registered_backends()
     if name not in known:
         raise ValueError(f"unknown backend {name!r}; choose from {', '.join(known)}")
-    backend = known[name].load()()
-    if not isinstance(backend, Backend):
-        raise TypeError(f"the backend {name!r} ({known[name].value}) is not a Backend")
+    backend = known[name]()
     probe(backend)
     return backend
 

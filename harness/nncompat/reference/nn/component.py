@@ -17,6 +17,8 @@ from nncompat.reference.view import View
 # Loading a file looks classes up here. It never imports anything.
 CLASSES: dict[str, type[Component]] = {}
 
+_NESTING = (list, tuple, dict)
+
 
 def join(path: str, name: object) -> str:
     return f"{path}.{name}" if path and name != "" else f"{path}{name}"
@@ -24,11 +26,14 @@ def join(path: str, name: object) -> str:
 
 def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     """What a field holds, looking inside any nesting of lists, tuples and dicts."""
-    if isinstance(value, list | tuple | dict):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(join(name, key), item)
-    else:
+    if not isinstance(value, _NESTING):
         yield name, value
+        return
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(item, _NESTING):
+            yield from leaves(join(name, key), item)
+        else:
+            yield join(name, key), item
 
 
 class Component:
@@ -84,7 +89,7 @@ class Component:
                 floating = tensor.dtype.kind == "f"
                 moved = tensor.whole().to(backend, dtype if floating else None)
                 converted[tensor.storage] = moved.storage
-                views.update(tensor.storage.followers)
+                views.update(tensor.storage.followers())
             views.add(tensor)
         for view in views:
             if converted[view.storage] is not view.storage:
