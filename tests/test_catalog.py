@@ -3,7 +3,8 @@
 import pytest
 
 from nncompat import reference, registry
-from nncompat.cells import CellKey, Session, run_cell
+from nncompat.cells import Session, run_cell
+from nncompat.keys import CellKey
 from nncompat.reference.storage import DOUBLE
 from nncompat.results import Status
 from nncompat.targets import Target

@@ -1,6 +1,6 @@
 """Looking at a model's weights, in any framework."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -65,7 +65,14 @@ def expect_same_ties(trial: Trial, before: Ties, after: Ties, event: str) -> Non
         f"after {event}, {name} {'no longer shares' if lost else 'shares'} memory with {others}"
     )
     more = f", and {len(changed) - 1} more ties changed" if len(changed) > 1 else ""
-    trial.expect(not changed, message + more, module=name)
+    # Of tied tensors, the one that is set further down made the tie.
+    culprit = max([name, *sorted(lost)], key=lambda path: (trial.locate(path) or (0, 0))[1] or 0)
+    trial.expect(not changed, message + more, module=culprit)
+
+
+def summarise(names: Sequence[str], most: int = 3) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def disturb(trial: Trial, model: Any) -> None:
@@ -93,4 +100,4 @@ def train_step(trial: Trial, example: Example) -> None:
 
 def safe_rate(*gradients: NDArray[Any]) -> float:
     """The learning rate at which no weight moves by more than 0.01."""
-    return 0.01 / max([1.0, *(float(np.abs(each).max(initial=0)) for each in gradients)])
+    return 0.01 / max([1.0, *(float(np.nanmax(np.abs(each), initial=0)) for each in gradients)])

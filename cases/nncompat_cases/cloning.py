@@ -8,6 +8,7 @@ from nncompat import Refused, Trial, case, fault
 from nncompat.reference.storage import Storage
 from nncompat_cases import _sources
 from nncompat_cases._clone_faults import step_copies_lose_storage, step_copies_stay_private
+from nncompat_cases._outputs import expect_equal, expect_same_outputs, precision
 from nncompat_cases._weights import (
     compute_gradients,
     distinct,
@@ -17,8 +18,9 @@ from nncompat_cases._weights import (
     train_step,
     weights_of,
 )
+from nncompat_cases.copying import model_copies
 from nncompat_cases.flattening import FLATTENS
-from nncompat_cases.prerequisites import model_trains, steps_share_weights
+from nncompat_cases.numerics import gradients_are_finite
 from nncompat_fixtures import SEQ2SEQ, SIAMESE
 
 _FIX = "Make the clone share every weight, in its time-step copies too."
@@ -30,7 +32,7 @@ _FIX = "Make the clone share every weight, in its time-step copies too."
     fix=_FIX,
     subjects=[SIAMESE, SEQ2SEQ],
     any_model=True,
-    requires=[*FLATTENS, model_trains],
+    requires=[*FLATTENS, gradients_are_finite],
     fault=step_copies_lose_storage,
 )
 def clone_then_flatten(trial: Trial) -> None:
@@ -42,7 +44,7 @@ def clone_then_flatten(trial: Trial) -> None:
     with trial.attempt("flattening the clone"):
         flat = framework.numpy(framework.flatten([twin])[0])
     original = framework.numpy(framework.flatten([example.model])[0])
-    trial.expect_close(flat, original, "the clone flattens to other weights", rtol=0, atol=0)
+    expect_equal(trial, flat, original, "the clone flattens to other weights")
 
 
 @case(
@@ -51,7 +53,7 @@ def clone_then_flatten(trial: Trial) -> None:
     fix=_FIX,
     subjects=[SIAMESE],
     any_model=True,
-    requires=[*FLATTENS, model_trains],
+    requires=[*FLATTENS, gradients_are_finite],
     fault=step_copies_lose_storage,
 )
 def siamese_flatten(trial: Trial) -> None:
@@ -75,7 +77,10 @@ def siamese_flatten(trial: Trial) -> None:
     expected = {name: before[name] - step * rate for name, step in steps.items()}
     for which, model in zip(("model", "clone"), pair, strict=True):
         after = snapshot(trial, {name: weights_of(trial, model)[name] for name in steps})
-        trial.expect_close(after, expected, f"a step on the flat vector does not train the {which}")
+        message = f"a step on the flat vector does not train the {which}"
+        trial.expect_close(
+            after, expected, message, rtol=8 * precision(trial, model), equal_nan=True
+        )
 
 
 @case(
@@ -84,8 +89,7 @@ def siamese_flatten(trial: Trial) -> None:
     fix=_FIX,
     subjects=[SIAMESE, SEQ2SEQ],
     any_model=True,
-    requires=[model_trains],
-    explained_by=[steps_share_weights],
+    requires=[model_copies, gradients_are_finite],
     fault=step_copies_stay_private,
 )
 def clone_shares_every_step(trial: Trial) -> None:
@@ -97,7 +101,13 @@ def clone_shares_every_step(trial: Trial) -> None:
     disturb(trial, example.model)
     # Only training mode runs the time-step copies.
     actual, expected = (trial.outputs(each, training=True) for each in (twin, example))
-    trial.expect_close(actual, expected, "after an update, the clone's output is not the model's")
+    expect_same_outputs(
+        trial,
+        actual,
+        expected,
+        "after an update, the clone's output is not the model's",
+        training=True,
+    )
 
 
 @fault(symptom="comes? apart")
@@ -125,4 +135,4 @@ def flatten_outside_clone(trial: Trial) -> None:
         framework.flatten([model])
     disturb(trial, model)
     actual, expected = (snapshot(trial, weights_of(trial, each)) for each in (twin, model))
-    trial.expect_close(actual, expected, "the model and its clone come apart", rtol=0, atol=0)
+    expect_equal(trial, actual, expected, "the model and its clone come apart")

@@ -7,16 +7,15 @@ from unittest.mock import patch
 
 import numpy as np
 
-from nncompat import Refused, Trial, case, fault
+from nncompat import Limit, Refused, Trial, case, fault
 from nncompat.reference import Tensor, concatenate, nn
 from nncompat.reference.flatten import flatten
 from nncompat_cases import _sources
+from nncompat_cases._outputs import expect_equal
 from nncompat_cases._weights import distinct, expect_same_ties, find_ties, snapshot, weights_of
-from nncompat_cases.prerequisites import model_builds, steps_share_weights, weights_have_storage
+from nncompat_cases.copying import model_copies
+from nncompat_cases.prerequisites import WHOLE
 from nncompat_fixtures import LANGUAGE_MODEL, SIAMESE, VIEWS
-
-WHOLE = (model_builds, weights_have_storage)
-_TIE_FIX = "Tie layers by giving them one parameter, not two that view the same memory."
 
 
 def _flatten_as_in_2012(tensors: Sequence[Tensor]) -> Tensor:
@@ -62,6 +61,13 @@ def views_must_be_identical() -> Iterator[None]:
     any_model=True,
     requires=WHOLE,
     fault=views_must_be_identical,
+    limits=[
+        Limit(
+            "torch",
+            "view size is not compatible",
+            "parameters_to_vector takes only contiguous parameters",
+        )
+    ],
 )
 def flatten_views(trial: Trial) -> None:
     """Tied, overlapping and gapped views flatten, and keep their values and their ties."""
@@ -76,9 +82,7 @@ def flatten_views(trial: Trial) -> None:
         except Refused as refusal:
             trial.skip(str(refusal))
     weights = weights_of(trial, model)
-    trial.expect_close(
-        snapshot(trial, weights), values, "flattening changes weights", rtol=0, atol=0
-    )
+    expect_equal(trial, snapshot(trial, weights), values, "flattening changes weights")
     expect_same_ties(trial, ties, find_ties(trial, weights), "flattening")
     flat.fill_(7)
     for name, after in snapshot(trial, distinct(weights)).items():
@@ -108,8 +112,8 @@ def _expect_aligned(trial: Trial, models: Sequence[Any], what: str) -> None:
             gradient.copy_(own[name])
     weights, gradients = map(framework.numpy, framework.flatten(models))
     trained = np.where(gradients == 0, 0, weights)  # A frozen weight has no gradient to line up.
-    trial.expect_close(
-        gradients, trained, f"the flat weights and gradients of {what} are out of line"
+    expect_equal(
+        trial, gradients, trained, f"the flat weights and gradients of {what} are out of line"
     )
 
 
@@ -119,8 +123,7 @@ def _expect_aligned(trial: Trial, models: Sequence[Any], what: str) -> None:
     fix="Share gradients with their weights: clone('weight', 'bias', 'gradWeight', 'gradBias').",
     subjects=[SIAMESE, LANGUAGE_MODEL],
     any_model=True,
-    requires=[*WHOLE, flatten_views],
-    explained_by=[steps_share_weights],
+    requires=[*WHOLE, flatten_views, model_copies],
     fault=vectors_flatten_apart,
 )
 def shared_weights_share_gradients(trial: Trial) -> None:
@@ -163,81 +166,4 @@ def flatten_twice(trial: Trial) -> None:
     first = framework.numpy(framework.flatten([model])[0])
     with trial.attempt("a second flatten"):
         second = framework.numpy(framework.flatten([model])[0])
-    trial.expect_close(second, first, "the second vector differs from the first", rtol=0, atol=0)
-
-
-@fault(symptom="no longer shares memory")
-def tensors_convert_alone() -> Iterator[None]:
-    """A cast converts each tensor alone, into a storage of its own."""
-
-    def to(self: nn.Module, backend: Any = None, dtype: Any = None) -> nn.Module:
-        if dtype is None:
-            return sound_to(self, backend)
-        for tensor in self.all_tensors():
-            tensor.set_(tensor.to(dtype=dtype))
-        return self
-
-    sound_to = nn.Module.to
-    with patch.object(nn.Module, "to", to):
-        yield
-
-
-def _ties_of(trial: Trial, model: Any) -> dict[str, frozenset[str]]:
-    return find_ties(trial, weights_of(trial, model)) or trial.skip("the model has no tied weights")
-
-
-@case(
-    kind="sharing",
-    source=_sources.MODULE_2012,
-    fix=_TIE_FIX,
-    subjects=[SIAMESE],
-    any_model=True,
-    requires=WHOLE,
-    fault=tensors_convert_alone,
-)
-def cast_keeps_sharing(trial: Trial) -> None:
-    """A cast to another type keeps tied weights tied."""
-    framework, example = trial.framework, trial.build()
-    before = _ties_of(trial, example.model)
-    dtype = "float32" if framework.input_ranges(example.model)[0] == "float64" else "float64"
-    after = find_ties(trial, weights_of(trial, framework.cast(example, dtype).model))
-    expect_same_ties(trial, before, after, f"a cast to {dtype}")
-
-
-@fault(symptom="moves .* times as far")
-def each_layer_updates_alone() -> Iterator[None]:
-    """An update goes layer by layer, and moves a weight once for each layer that shares it."""
-
-    def update_parameters(self: nn.Module, learning_rate: float) -> None:
-        for weight, gradient in zip(*self.parameters(), strict=True):
-            weight.sub_(gradient * learning_rate)
-
-    with patch.object(nn.Module, "update_parameters", update_parameters):
-        yield
-
-
-@case(
-    kind="sharing",
-    source=_sources.MODULE_2012,
-    fix=_TIE_FIX,
-    subjects=[SIAMESE, LANGUAGE_MODEL],
-    any_model=True,
-    requires=WHOLE,
-    explained_by=[steps_share_weights, shared_weights_share_gradients, cast_keeps_sharing],
-    fault=each_layer_updates_alone,
-)
-def shared_update_once(trial: Trial) -> None:
-    """An update moves a shared weight once."""
-    framework, model = trial.framework, trial.build().model
-    _ties_of(trial, model)
-    gradients = distinct(framework.gradients(model)) or trial.skip("the model is frozen")
-    weights = {name: framework.parameters(model)[name].fill_(0) for name in gradients}
-    for gradient in gradients.values():
-        gradient.fill_(-1)
-    framework.update(model, learning_rate=1)
-    for name, moved in snapshot(trial, weights).items():
-        steps = moved.flat[np.abs(moved - 1).argmax()] if moved.size else 1
-        if not trial.expect(
-            steps == 1, f"{name} moves {steps:g} times as far as it should", module=name
-        ):
-            break
+    expect_equal(trial, second, first, "the second vector differs from the first")

@@ -10,6 +10,7 @@ import numpy as np
 from nncompat import Example, Trial, case, fault, reference
 from nncompat.reference import nn
 from nncompat_cases import _sources
+from nncompat_cases._outputs import expect_equal
 from nncompat_cases._weights import compute_gradients, distinct, snapshot, train_step
 from nncompat_fixtures import LANGUAGE_MODEL
 
@@ -44,7 +45,7 @@ def zero_dim_hidden_state(trial: Trial) -> None:
     hidden = model.train_segment(words)
     with trial.attempt("detaching the hidden state"):
         detached = model.detach(hidden)
-    trial.expect_close(values(detached), values(hidden), "detaching changes it", rtol=0, atol=0)
+    expect_equal(trial, values(detached), values(hidden), "detaching changes it")
     with trial.attempt("training on from the detached state"):
         model.train_segment(words, detached)
 

@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from nncompat import Trial, case, fault
+from nncompat import Limit, Trial, case, fault
 from nncompat.reference import Tensor
 from nncompat.reference.backends.opencl import OpenCLBackend
 from nncompat_cases import _sources
@@ -31,6 +31,9 @@ def mask_must_be_float() -> Iterator[None]:
     source=_sources.OPENCL_PORT,
     fix="Accept a byte mask on every backend, and take any byte but 0 as set.",
     fault=mask_must_be_float,
+    limits=[
+        Limit("torch", "expected BoolTensor|[Bb]ool", "PyTorch 2.1 removed byte masks", ">=2.1")
+    ],
 )
 def masked_select_byte_mask(trial: Trial) -> None:
     """Masked select takes a byte mask."""

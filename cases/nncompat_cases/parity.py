@@ -11,7 +11,8 @@ from nncompat.reference import Tensor, nn
 from nncompat.reference.backends.opencl import OpenCLBackend
 from nncompat_cases import _sources
 from nncompat_cases._weights import compute_gradients, snapshot
-from nncompat_cases.prerequisites import MODELS, model_trains
+from nncompat_cases.numerics import gradients_are_finite
+from nncompat_cases.prerequisites import MODELS
 from nncompat_fixtures.reference.layers import every_layer
 
 _FIX = "Compare the kernels that this layer uses with NumPy's."
@@ -113,7 +114,7 @@ def _by_layer(trial: Trial, example: Example) -> dict[tuple[str, str], dict[str,
     subjects=MODELS,
     any_model=True,
     frameworks=["reference"],
-    requires=[model_trains],
+    requires=[gradients_are_finite],
     fault=tanh_is_approximate,
 )
 def model_parity(trial: Trial) -> None:

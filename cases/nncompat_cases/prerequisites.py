@@ -11,7 +11,6 @@ from nncompat.reference import nn
 from nncompat.reference.nn import init
 from nncompat_cases import _sources
 from nncompat_cases._clone_faults import step_copies_lose_storage, step_copies_stay_private
-from nncompat_cases._weights import compute_gradients, snapshot
 from nncompat_fixtures import LANGUAGE_MODEL, PRETRAINED_SIAMESE, SEQ2SEQ, SIAMESE
 
 MODELS = (SIAMESE, LANGUAGE_MODEL, SEQ2SEQ)
@@ -31,7 +30,7 @@ def init_uses_removed_alias() -> Iterator[None]:
 @case(
     kind="api",
     source=_sources.AWD_LSTM,
-    fix="Correct the line that raises. If it calls a removed API, use the replacement.",
+    fix="Correct that line. If it calls a removed API, use the replacement.",
     subjects=MODELS,
     any_model=True,
     fault=init_uses_removed_alias,
@@ -93,6 +92,9 @@ def weights_have_storage(trial: Trial) -> None:
         trial.expect(not empty, message, module=path, fix=_DROP_COPIES)
 
 
+WHOLE = (model_builds, weights_have_storage)
+
+
 def _addresses(module: nn.Module) -> list[Any]:
     return [(weight.address, weight.grad.address) for weight in module.named_parameters().values()]
 
@@ -123,64 +125,27 @@ def steps_share_weights(trial: Trial) -> None:
         trial.expect(not private, message, module=path)
 
 
-@fault(symptom="holds NaN", constructed=True)
-def tanh_overflows() -> Iterator[None]:
-    """Tanh is computed from powers that overflow."""
-
-    def update_output(self: nn.Tanh, input: Any) -> tuple[Any, Any]:
-        grown = (input * 2).exp() * 1e38 * 1e38
-        output = (grown - 1e38) / (grown + 1e38)
-        return output, output
-
-    with patch.object(nn.Tanh, "update_output", update_output):
+@fault(symptom="cannot multiply", constructed=True)
+def weight_is_not_transposed() -> Iterator[None]:
+    """Linear multiplies by its weight where it should by the transpose."""
+    with patch.object(
+        nn.Linear, "update_output", lambda self, x: (x.reshape(-1, x.shape[-1]) @ self.weight, None)
+    ):
         yield
 
 
 @case(
     kind="api",
     source=_sources.OPENCL_PORT,
-    fix="Correct the line or layer that fails, or give the model an input that it takes.",
+    fix="Correct that line. If it calls a removed API, use the replacement.",
     subjects=MODELS,
     any_model=True,
-    requires=[model_builds, weights_have_storage],
-    fault=tanh_overflows,
+    requires=WHOLE,
+    fault=weight_is_not_transposed,
 )
 def model_runs(trial: Trial) -> None:
-    """The model runs forward, and its output has no NaN."""
+    """The model runs forward."""
     example = trial.build()
     with trial.attempt("the forward pass"):
         outputs = trial.outputs(example)
-    invalid = [name for name, values in outputs.items() if np.isnan(values).any()]
-    trial.expect(not invalid, f"the {', '.join(invalid)} holds NaN")
-
-
-@fault(symptom="is not finite", constructed=True)
-def slope_from_no_step() -> Iterator[None]:
-    """The slope of Tanh is taken as a difference quotient over a step that rounds to zero."""
-
-    def update_gradients(self: nn.Tanh, input: Any, grad_output: Any, saved: Any) -> Any:
-        nearby = input + 1e-30
-        return grad_output * (nearby.tanh() - saved) / (nearby - input)
-
-    with patch.object(nn.Tanh, "update_gradients", update_gradients):
-        yield
-
-
-@case(
-    kind="gradient",
-    source=_sources.OPENCL_PORT,
-    fix="Correct the line or layer that fails.",
-    subjects=MODELS,
-    any_model=True,
-    requires=[model_runs],
-    fault=slope_from_no_step,
-)
-def model_trains(trial: Trial) -> None:
-    """The model runs backward, and its gradients are finite."""
-    example = trial.build()
-    with trial.attempt("a training step"):
-        compute_gradients(trial, example)
-    gradients = snapshot(trial, trial.framework.gradients(example.model))
-    invalid = [name for name, values in gradients.items() if not np.isfinite(values).all()]
-    last = invalid[-1] if invalid else None  # NaN flows backward, so the last is nearest its cause.
-    trial.expect(not invalid, f"the gradient of {last} is not finite", module=last)
+    trial.expect(outputs, "the output holds no tensor", fix="Return the result from forward.")

@@ -10,6 +10,7 @@ from nncompat import Example, Trial, case, fault
 from nncompat.reference import Tensor, nn
 from nncompat.reference.backends.opencl import OpenCLBackend
 from nncompat_cases import _sources
+from nncompat_cases._outputs import expect_equal, expect_same_outputs, outputs_if_any, precision
 from nncompat_cases._weights import (
     compute_gradients,
     expect_same_ties,
@@ -18,8 +19,9 @@ from nncompat_cases._weights import (
     snapshot,
     weights_of,
 )
-from nncompat_cases.flattening import FLATTENS, WHOLE
-from nncompat_cases.prerequisites import model_trains
+from nncompat_cases.flattening import FLATTENS
+from nncompat_cases.numerics import gradients_are_finite
+from nncompat_cases.prerequisites import WHOLE
 from nncompat_fixtures import LANGUAGE_MODEL, SEQ2SEQ, SIAMESE
 
 
@@ -49,13 +51,20 @@ def tensors_are_saved_alone() -> Iterator[None]:
 )
 def save_and_load(trial: Trial) -> None:
     """The whole model can be saved, and comes back with the same values and the same ties."""
-    framework, model = trial.framework, trial.build().model
+    framework, example = trial.framework, trial.build()
+    model = example.model
     with trial.attempt("saving and loading the model"):
         loaded = framework.reload(model)
     actual, expected = (snapshot(trial, framework.state_dict(each)) for each in (loaded, model))
-    trial.expect_close(actual, expected, "it comes back changed", rtol=0, atol=0)
+    expect_equal(trial, actual, expected, "it comes back changed")
     before, after = (find_ties(trial, framework.parameters(each)) for each in (model, loaded))
     expect_same_ties(trial, before, after, "saving and loading")
+    if (expected := outputs_if_any(trial, example)) is not None:
+        with trial.attempt("running the loaded model"):
+            actual = trial.outputs(example.on(loaded))
+        expect_same_outputs(trial, actual, expected, "the loaded model computes something else")
+        with trial.attempt("saving the model after it has run"):
+            framework.reload(model)
 
 
 @fault(symptom="maskedSelect is not implemented", backends=["opencl"])
@@ -92,7 +101,7 @@ def _flat_step(trial: Trial, example: Example) -> Any:
     fix="Keep all state that training needs in the model, and flatten again after loading it.",
     subjects=[SEQ2SEQ],
     any_model=True,
-    requires=[*FLATTENS, save_and_load, model_trains],
+    requires=[*FLATTENS, save_and_load, gradients_are_finite],
     fault=flatten_needs_masked_select,
 )
 def flatten_after_save(trial: Trial) -> None:
@@ -102,4 +111,6 @@ def flatten_after_save(trial: Trial) -> None:
     _flat_step(trial, example)
     with trial.attempt("training on after saving"):
         resumed = _flat_step(trial, example.on(trial.framework.reload(example.model)))
-    trial.expect_close(resumed, _flat_step(trial, example), "the loaded model trains differently")
+    expected, rounding = _flat_step(trial, example), max(1e-4, 8 * precision(trial, example.model))
+    message = "the loaded model trains differently"
+    trial.expect_close(resumed, expected, message, rtol=rounding, atol=rounding, equal_nan=True)

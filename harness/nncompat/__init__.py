@@ -15,13 +15,18 @@ if TYPE_CHECKING:
     from nncompat.catalog import fault as fault
     from nncompat.comparison import Comparison as Comparison
     from nncompat.comparison import compare as compare
+    from nncompat.comparison import first_difference as first_difference
     from nncompat.errors import NotApplicable as NotApplicable
     from nncompat.errors import Refused as Refused
     from nncompat.errors import Unavailable as Unavailable
     from nncompat.errors import UsageError as UsageError
     from nncompat.frameworks import Example as Example
     from nncompat.frameworks import Framework as Framework
+    from nncompat.lazy import lazy_import as lazy_import
+    from nncompat.locations import Blame as Blame
     from nncompat.locations import Location as Location
+    from nncompat.locations import caller as caller
+    from nncompat.pytest_plugin import parametrize_with_checks as parametrize_with_checks
     from nncompat.results import Cell as Cell
     from nncompat.results import Finding as Finding
     from nncompat.results import Results as Results
@@ -32,10 +37,12 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "api": ("check",),
     "catalog": ("Case", "Fault", "Limit", "case", "fault"),
-    "comparison": ("Comparison", "compare"),
+    "comparison": ("Comparison", "compare", "first_difference"),
     "errors": ("NotApplicable", "Refused", "Unavailable", "UsageError"),
     "frameworks": ("Example", "Framework"),
-    "locations": ("Location",),
+    "lazy": ("lazy_import",),
+    "locations": ("Blame", "Location", "caller"),
+    "pytest_plugin": ("parametrize_with_checks",),
     "results": ("Cell", "Finding", "Results", "Status"),
     "subjects": ("Fixture",),
     "trial": ("Trial",),

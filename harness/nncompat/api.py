@@ -15,7 +15,7 @@ from nncompat.results import Results, TargetInfo, printable
 from nncompat.running.runner import Runner
 from nncompat.settings import DEFAULT_TIMEOUT, load_settings
 from nncompat.subjects import PythonModel, from_callables, parse_model
-from nncompat.targets import REFERENCE, inspect_target, known_targets
+from nncompat.targets import REFERENCE, known_targets
 
 
 def check(
@@ -36,10 +36,9 @@ def check(
     factories = [model for model in models if not isinstance(model, str | os.PathLike)]
     runner = prepare_check(named, targets, inputs, keyword, jobs, timeout, fall_back=not factories)
     runner.run()
-    session = Session(runner.plan.waivers, runner.done)
+    session = Session(runner.plan.waivers, runner.done, runner.targets)
     for subject in from_callables(factories, inputs):
         for key in runner.plan.add_model(subject, framework_of(subject)):
-            runner.targets.setdefault(key.target, inspect_target(key.target))
             run_cell(key, session)
     if runner.usage_errors:
         raise UsageError("; ".join(runner.usage_errors))

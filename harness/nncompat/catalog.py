@@ -72,7 +72,6 @@ class Case:
     any_model: bool
     frameworks: Sequence[str] | None
     requires: Sequence[Case]
-    explained_by: Sequence[Case]
     fault: Fault | None
     limits: Sequence[Limit]
 
@@ -96,15 +95,14 @@ def case(
     any_model: bool = False,
     frameworks: Sequence[str] | None = None,
     requires: Sequence[Case] = (),
-    explained_by: Sequence[Case] = (),
     fault: Fault | None = None,
     limits: Sequence[Limit] = (),
 ) -> Callable[[Callable[[Trial], None]], Case]:
     """Declare a case. The function's name gives its id, and its docstring the summary.
 
     `run` examines each of `subjects`, and `check` runs the cases that hold for `any_model`.
-    The cell is blocked if a case that it `requires` fails, or if it fails itself and so does
-    one that it is `explained_by`. `fix` is for the findings that give none of their own.
+    `frameworks` lists frameworks or whole targets, by default all. The cell is blocked if a case
+    that it `requires` fails. `fix` is for the findings that give none of their own.
     """
 
     def declare(function: Callable[[Trial], None]) -> Case:
@@ -122,7 +120,6 @@ def case(
             any_model=any_model,
             frameworks=frameworks,
             requires=requires,
-            explained_by=explained_by,
             fault=fault,
             limits=limits,
         )

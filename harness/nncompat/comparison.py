@@ -1,5 +1,6 @@
 """The one routine that compares arrays. It works in chunks, so its memory is bounded."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -89,6 +90,19 @@ def compare(
     worst = max(worst for _, worst in parts)
     index = tuple(map(int, np.unravel_index(-worst.negated_position, a.shape)))
     return Comparison(a.size, sum(n for n, _ in parts), worst.error, index, a[index], b[index])
+
+
+def first_difference(actual: Any, expected: Any, **options: Any) -> str | None:
+    """How two arrays, or two dicts of them, first disagree under `compare`. None if they agree."""
+    if not isinstance(expected, Mapping):
+        comparison = compare(actual, expected, **options)
+        return None if comparison else str(comparison)
+    if odd := [name for name in (*expected, *actual) if (name in actual) != (name in expected)]:
+        return f"{odd[0]} is {'missing' if odd[0] in expected else 'unexpected'}"
+    for name, values in expected.items():
+        if difference := first_difference(actual[name], values, **options):
+            return f"in {name}, {difference}"
+    return None
 
 
 def _scan(

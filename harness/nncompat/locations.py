@@ -8,7 +8,8 @@ import traceback
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import FrameType
+from typing import Any, NamedTuple, TypedDict
 
 # A failure inside one of these is the fault of whoever called it.
 _LIBRARIES = {
@@ -20,6 +21,13 @@ _LIBRARIES = {
 class Location(NamedTuple):
     file: str
     line: int | None = None
+
+
+class Blame(TypedDict, total=False):
+    """Where a failure comes from. An adapter may set it on an exception, as its `blame`."""
+
+    at: Location | None
+    module: str | None
 
 
 @cache
@@ -39,6 +47,16 @@ def is_user_code(file: str) -> bool:
 def innermost(frames: Iterable[Location]) -> Location | None:
     """The first of `frames`, given innermost first, that is in the user's code."""
     return next((frame for frame in frames if is_user_code(frame.file)), None)
+
+
+def caller() -> Location | None:
+    """The line of the user's code that is running now, unless the harness has called since."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and not is_user_code(frame.f_code.co_filename):
+        if frame.f_globals.get("__name__") == "nncompat.execution":
+            return None  # Beyond lies the test or script that asked for the check.
+        frame = frame.f_back
+    return Location(frame.f_code.co_filename, frame.f_lineno) if frame else None
 
 
 def of_error(error: BaseException | None) -> Location | None:

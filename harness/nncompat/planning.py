@@ -1,22 +1,24 @@
 """Which cells a command runs, and the results that they add up to."""
 
+import inspect
 import platform
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import version
+from importlib.util import find_spec
 
 from msgspec.structs import replace
 
 from nncompat import registry
-from nncompat.cells import CellKey
-from nncompat.results import Cell, Results, TargetInfo, printable
+from nncompat.catalog import Case
+from nncompat.keys import CellKey
+from nncompat.results import CaseInfo, Cell, Results, TargetInfo, printable
 from nncompat.selection import selector
 from nncompat.settings import Waiver, stale_waivers
 from nncompat.subjects import ModelFile, Subject
-from nncompat.targets import REFERENCE, Target, choose_targets
+from nncompat.targets import REFERENCE, Target, choose_targets, known_targets
 
 
 @dataclass
@@ -32,7 +34,14 @@ class Plan:
 
     def __post_init__(self) -> None:
         self.targets = choose_targets(self.patterns, self.legacy)
+        self._defaults = known_targets(self.legacy)
         self._selects = selector(self.keyword, registry.cases())
+
+    def _offers(self, case: Case, target: Target) -> bool:
+        """A target that runs only on request, such as a compiler, gets the cases that name it."""
+        if not self._defaults[target]:
+            return str(target) in (case.frameworks or ())
+        return case.runs_on(target.framework, target.backend)
 
     def _add(self, keys: Iterable[CellKey]) -> list[CellKey]:
         selected = [key for key in keys if self._selects(key.label)]
@@ -43,9 +52,11 @@ class Plan:
         return self._add(
             CellKey(case.id, subject, target)
             for case in registry.cases().values()
+            if case.subjects or not case.any_model
+            if any(self._offers(case, target) for target in self.targets)
             for subject in list[Subject | None](case.subjects) or [None]
             for target in self.targets
-            if case.subjects or not case.any_model
+            if self._defaults[target] or self._offers(case, target)
         )
 
     def add_model(self, subject: Subject, framework: str) -> list[CellKey]:
@@ -55,7 +66,7 @@ class Plan:
             CellKey(case.id, subject, target)
             for case in registry.cases().values()
             for target in targets
-            if case.any_model and case.runs_on(framework, target.backend)
+            if case.any_model and self._offers(case, target)
         ]
         selected = self._add(keys)
         if selected or not keys:  # With no target for it, it must show up as unjudged.
@@ -79,16 +90,20 @@ class Plan:
         infos = {
             str(target): replace(info, requested=bool(self.patterns) and target in self.targets)
             for target in columns
-            if (info := targets.get(target) or targets.get(target._replace(legacy=True)))
-            and (target in targets or any(key.target == target for key in keys))
+            if (info := targets.get(target.sound))
         }
         models = [printable(subject.name) for subject in self.models]
         stale = stale_waivers(self.waivers, cells, whole and not self.keyword and not self.patterns)
-        return assemble(cells, infos, models, stale)
+        cases = {cell.case: registry.cases()[cell.case].info() for cell in cells}
+        return assemble(cells, infos, models, stale, cases)
 
 
 def assemble(
-    cells: list[Cell], targets: dict[str, TargetInfo], models: list[str], warnings: list[str]
+    cells: list[Cell],
+    targets: dict[str, TargetInfo],
+    models: list[str],
+    warnings: list[str],
+    cases: dict[str, CaseInfo],
 ) -> Results:
     return Results(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -98,7 +113,7 @@ def assemble(
             "platform": f"{platform.system()} {platform.machine()}",
         },
         targets=targets,
-        cases={cell.case: registry.cases()[cell.case].info() for cell in cells},
+        cases=cases,
         models=models,
         warnings=[printable(warning) for warning in warnings],
         cells=cells,
@@ -106,11 +121,19 @@ def assemble(
 
 
 def framework_of(subject: Subject) -> str:
-    """Which framework a user's model belongs to. It is built once to find out."""
+    """Which framework a user's model belongs to. If its module does not tell, it is built once."""
     if isinstance(subject, ModelFile):
         return REFERENCE
     adapters = registry.frameworks()
     with suppress(Exception, SystemExit):  # Its cells will report that.
+        packages = _packages_beside(subject.factory(REFERENCE))
+        used = [
+            name
+            for name, adapter in adapters.items()
+            if any(f"{package}.".startswith(f"{adapter.package}.") for package in packages)
+        ]
+        if len(used) == 1:
+            return used[0]
         example = subject.make(REFERENCE)
         for name, adapter in adapters.items():
             if adapter.owns(example):
@@ -118,8 +141,18 @@ def framework_of(subject: Subject) -> str:
     return likeliest_framework()
 
 
+def _packages_beside(factory: object) -> set[str]:
+    """Where the names in a factory's module were imported from."""
+    module = inspect.getmodule(getattr(factory, "func", factory))
+    values = vars(module).values() if module else ()
+    return {
+        value.__name__ if inspect.ismodule(value) else value.__module__
+        for value in values
+        if inspect.ismodule(value) or inspect.isclass(value)
+    }
+
+
 def likeliest_framework() -> str:
-    """For a model that cannot be built: the framework that its module has imported."""
-    adapters = registry.frameworks().items()
-    imported = [name for name, adapter in adapters if adapter.package in sys.modules]
-    return next((name for name in imported if name != REFERENCE), REFERENCE)
+    """For a model that cannot be built: the reference framework only if no other is installed."""
+    others = {name: a.package for name, a in registry.frameworks().items() if name != REFERENCE}
+    return next((name for name, package in others.items() if find_spec(package)), REFERENCE)

@@ -14,9 +14,12 @@ from nncompat.frameworks import Framework
 from nncompat.reference.plugins import BadPlugin, load_plugin
 from nncompat.results import LEGACY
 
+# Causes before their effects: an unregistered layer also breaks clones, checkpoints and casts.
+KINDS = ("api", "registration", "state", "gradient", "sharing", "clone", "serialize", "dtype")
+
 
 def _entries(group: str) -> list[EntryPoint]:
-    """nncompat's own first, in the order that it declares them."""
+    """nncompat's own first."""
     return sorted(entry_points(group=group), key=lambda e: not e.dist or e.dist.name != "nncompat")
 
 
@@ -34,12 +37,12 @@ def _cases_in(provided: Any) -> Iterator[Case]:
 
 @cache
 def cases() -> dict[str, Case]:
-    """Every case by id. Each comes after the cases that can block it."""
+    """Every case by id: in the order of `KINDS`, but each after the cases that it requires."""
     found: dict[str, Case] = {}
 
     def add(case: Case, entry: EntryPoint) -> None:
         if case.id not in found:
-            for earlier in (*case.requires, *case.explained_by):
+            for earlier in case.requires:
                 add(earlier, entry)
         if found.setdefault(case.id, case) is not case:
             raise BadPlugin(entry, f"defines the case {case.id} a second time")
@@ -51,7 +54,7 @@ def cases() -> dict[str, Case]:
             raise BadPlugin(entry, f"cannot be loaded: {describe(error)}") from error
         if not provided:
             raise BadPlugin(entry, "has no function decorated with nncompat.case")
-        for case in provided:
+        for case in sorted(provided, key=lambda case: (*KINDS, case.kind).index(case.kind)):
             add(case, entry)
     return found
 

@@ -1,8 +1,10 @@
 """Cells and findings, and `results.json`, which stores them."""
 
+import re
 from collections import Counter
 from enum import StrEnum
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -53,6 +55,8 @@ class Finding(_Record, kw_only=True):
     file: str | None = None
     line: int | None = None
     module: str | None = None
+    # What the location rests on: a line that was seen to do it, a layer or attribute, or nothing.
+    blames: Literal["line", "module", "model"] = "model"
     fix: str = ""
     waived: str | None = None  # The reason of the waiver that covers it.
 
@@ -80,6 +84,10 @@ class Cell(_Record, kw_only=True):
     @property
     def is_legacy(self) -> bool:
         return self.target.startswith(f"{LEGACY}:")
+
+    def shows(self, symptom: str) -> bool:
+        """Whether every finding matches the pattern."""
+        return all(re.search(symptom, finding.message) for finding in self.findings)
 
 
 def label(case: str, subject: str | None) -> str:
@@ -145,7 +153,8 @@ class Results(msgspec.Struct, kw_only=True):
         for cell in self.cells:
             for finding in cell.findings if cell.status.fails else ():
                 if finding.waived is None:
-                    key = (cell.subject, finding.message, finding.where)
+                    by_line = finding.blames == "line" and cell.case  # Devices word errors apart.
+                    key = (cell.subject, by_line or finding.message, finding.where)
                     merged.setdefault(key, Cause(finding, [])).cells.append(cell)
         return list(merged.values())
 

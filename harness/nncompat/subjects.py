@@ -9,13 +9,15 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypeVar
 
 from nncompat import locations
 from nncompat.errors import UsageError
 from nncompat.frameworks import Example
 from nncompat.importing import import_object
 from nncompat.locations import Location
+
+M = TypeVar("M", bound="Subject")
 
 _PYTHON_MODEL = re.compile(r"(.+\.py|\w[\w.]*):([^\W\d][\w.]*)(?:\[(.*)\])?", re.DOTALL)
 _FORMS = "file.py:name, package.module:name or model.t7"
@@ -33,6 +35,9 @@ class Subject:
 
     def factory(self, framework: str) -> Any:
         raise NotImplementedError
+
+    def entries(self) -> list[Self]:
+        return [self]
 
     def location(self, framework: str) -> Location | None:
         """Where a finding points when no better line is known."""
@@ -105,7 +110,7 @@ class PythonModel(Subject):
             raise UsageError(f"{self.module}:{self.attribute} has no entry {self.key!r}")
         return entries[self.key]
 
-    def entries(self) -> list[PythonModel]:
+    def entries(self) -> list[Self]:
         """A subject for each entry if this is a dict of factories, and else just this one."""
         found = self.factory()
         if not isinstance(found, Mapping) or self.key is not None:
@@ -150,7 +155,7 @@ class ModelFile(Subject):
     def factory(self, framework: str) -> Any:
         return lambda: self._models()[self.key or ""]
 
-    def entries(self) -> list[ModelFile]:
+    def entries(self) -> list[Self]:
         keys = [key for key in self._models() if self.key in (None, key)]
         if not keys:
             wanted = "no module" if self.key is None else f"no module under {self.key!r}"
@@ -158,6 +163,16 @@ class ModelFile(Subject):
         if self.key is not None or keys == [""]:
             return [self]
         return [replace(self, name=f"{self.name}[{key}]", key=key) for key in keys]
+
+
+def entries_of(model: M) -> list[M]:
+    """The subjects that a MODEL stands for. This imports the user's module."""
+    try:
+        return model.entries()
+    except UsageError:
+        raise
+    except (Exception, SystemExit):
+        return [model]  # Its cells will report why it cannot be imported.
 
 
 def parse_model(text: str, inputs: Sequence[str], folder: Path) -> PythonModel | ModelFile:

@@ -1,22 +1,25 @@
 """What a case is given: the framework, the subject, and the means to state what must hold."""
 
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nncompat import inputs, locations, registry
 from nncompat.catalog import Case
-from nncompat.comparison import compare
+from nncompat.comparison import first_difference
 from nncompat.errors import NotApplicable, UsageError, describe
 from nncompat.frameworks import Example, Framework
-from nncompat.locations import Location
+from nncompat.locations import Blame, Location
 from nncompat.results import Finding
-from nncompat.subjects import Subject
+from nncompat.subjects import Fixture, Subject
 from nncompat.targets import Target
+
+_reused: WeakKeyDictionary[Subject, list[str]] = WeakKeyDictionary()
 
 
 class Stop(Exception):
@@ -33,9 +36,20 @@ class Trial:
         self.rng = np.random.default_rng(seed)
         self.findings: list[Finding] = []
         self.expectations = 0
-        self.error: Exception | None = None  # The exception that ended it, for a debugger.
+        self.error: Exception | None = None
         self._case, self._subject, self._target, self._seed = case, subject, target, seed
-        self._model: Any = None
+        self._model: Any = None  # The first one built, in which module paths are looked up.
+
+    # Models
+
+    @property
+    def factory(self) -> Any:
+        return self._declared_subject().factory(self._target.framework)
+
+    def _declared_subject(self) -> Subject:
+        if self._subject is None:
+            raise TypeError(f"{self._case.id} builds a model, but declares no subjects")
+        return self._subject
 
     def reseed(self, seed: int | None = None) -> None:
         """Reset every generator that a model may draw from, by default to this cell's seed."""
@@ -44,23 +58,43 @@ class Trial:
         np.random.seed(seed)
         self.framework.seed(seed)
 
+    def _make(self, variant: int) -> Example:
+        self.reseed(variant)
+        example = self._declared_subject().make(self._target.framework)
+        if not self.framework.owns(example):
+            if any(other.owns(example) for other in registry.frameworks().values()):
+                raise NotApplicable(f"it is not a {self._target.framework} model")
+            raise TypeError(f"no framework takes a {type(example.model).__name__} as a model")
+        return example
+
+    def reused_tensors(self) -> list[str]:
+        """The tensors that two calls of the factory have in common."""
+        subject = self._declared_subject()
+        if subject not in _reused and not isinstance(subject, Fixture):
+            models = [self._make(variant).model for variant in (0, 1)]
+            first, second = map(self.framework.addresses, models)
+            earlier = set(first.values())
+            _reused[subject] = [name for name, address in second.items() if address in earlier]
+        return _reused.get(subject, [])
+
     def build(self, variant: int = 0, host: bool = False) -> Example:
         """A new instance of the subject. A variant has other random weights and inputs.
 
         It is on the target, unless it is asked for on the `host`.
         """
-        subject, framework = self._subject, self.framework
-        if subject is None:
-            raise TypeError(f"{self._case.id} builds a model, but declares no subjects")
-        self.reseed(variant)
-        example = subject.make(self._target.framework)
-        if not framework.owns(example):
-            if any(other.owns(example) for other in registry.frameworks().values()):
-                raise NotApplicable(f"it is not a {self._target.framework} model")
-            raise TypeError(f"no framework takes a {type(example.model).__name__} as a model")
-        if example.args is None and subject.inputs:
+        framework, specs = self.framework, self._declared_subject().inputs
+        reused, example = self.reused_tensors(), self._make(variant)
+        if reused:  # Cases overwrite weights, and these are someone else's.
+            try:
+                example = example.on(framework.clone(example.model))
+            except Exception as error:
+                raise TypeError(
+                    f"the factory returns the same {reused[0]} on each call, and the model cannot "
+                    f"be copied ({describe(error)}); build a new one on each call"
+                ) from error
+        if example.args is None and specs:
             ranges = *framework.input_ranges(example.model), np.random.default_rng(variant)
-            made = (inputs.make(spec, *ranges) for spec in subject.inputs)
+            made = (inputs.make(spec, *ranges) for spec in specs)
             example = Example(example.model, tuple(map(framework.tensor, made)))
         example = framework.place(example, host)
         if self._model is None:
@@ -72,6 +106,8 @@ class Trial:
         """The model's outputs, with the same random draws on each call."""
         self.reseed()
         return self.framework.forward(example, training)
+
+    # Expectations
 
     def skip(self, reason: str) -> NoReturn:
         raise NotApplicable(reason)
@@ -87,23 +123,35 @@ class Trial:
     ) -> bool:
         """Unless `holds`, record that `message` happened. The case goes on either way.
 
-        `module` is the path of the layer or tensor at fault, from which `at` is found.
+        `module` is the path of the layer or attribute at fault. `at` is the line, by default the
+        one that made `module`.
         """
         self.expectations += 1
-        if not holds:
-            at = at or self._locate(module)
-            finding = Finding(
-                kind=self._case.kind,
-                message=message,
-                expected=self._case.summary,
-                file=at and locations.display(at.file),
-                line=at and at.line,
-                module=module or None,
-                fix=fix or self._case.fix,
-            )
-            if finding not in self.findings:
-                self.findings.append(finding)
-        return bool(holds)
+        if holds:
+            return True
+        blames: Literal["line", "module", "model"] = (
+            "line" if at else "module" if module else "model"
+        )
+        at = at or self.locate(module)
+        finding = Finding(
+            kind=self._case.kind,
+            message=message,
+            expected=self._case.summary,
+            file=at and locations.display(at.file),
+            line=at and at.line,
+            module=module or None,
+            blames=blames,
+            fix=fix or self._case.fix,
+        )
+        if finding not in self.findings:
+            self.findings.append(finding)
+        return False
+
+    def expect_none(self, problems: Iterable[tuple[str, Blame]]) -> None:
+        """Expect a search to come up empty. Each message and cause that it yields is a finding."""
+        self.expectations += 1
+        for message, cause in problems:
+            self.expect(False, message, **cause)
 
     def fail(self, message: str, **details: Any) -> NoReturn:
         """Record a finding, with the details that `expect` takes, and end the case."""
@@ -118,49 +166,41 @@ class Trial:
         *,
         rtol: float | None = None,
         atol: float | None = None,
+        equal_nan: bool = False,
         **details: Any,
     ) -> bool:
         """Expect two arrays, or two dicts of them, to agree. Reports the first that does not."""
-        difference = first_difference(actual, expected, rtol=rtol, atol=atol)
+        difference = first_difference(actual, expected, rtol=rtol, atol=atol, equal_nan=equal_nan)
         return self.expect(difference is None, f"{what}: {difference}", **details)
 
     @contextmanager
     def attempt(self, action: str, **details: Any) -> Iterator[None]:
         """Expect the block not to raise. If it does, that is a finding, and the case ends."""
+        with self.catching(action, **details):
+            yield
+        self.expectations += 1
+
+    @contextmanager
+    def catching(self, action: str, **details: Any) -> Iterator[None]:
+        """As `attempt`, but getting through the block does not count as having checked anything."""
         try:
-            with self.framework.isolated():
-                yield
+            yield
         except (NotApplicable, Stop, UsageError):
             raise
         except Exception as error:
-            self.record_error(error, action, **details)
-            raise Stop from None
-        self.expectations += 1
+            if reason := self.framework.refusal(error):
+                raise NotApplicable(reason) from error
+            self.error = error
+            blame: Blame = getattr(error, "blame", None) or {"at": locations.of_error(error)}
+            notes = "".join(f" ({note})" for note in getattr(error, "__notes__", []))
+            self.fail(f"{action} raises {describe(error)}{notes}", **{**blame, **details})
 
-    def record_error(self, error: Exception, action: str, **details: Any) -> None:
-        self.error = error
-        details.setdefault("at", locations.of_error(error))
-        details.setdefault("module", getattr(error, "layer_path", None))
-        self.expect(False, f"{action} raises {describe(error)}", **details)
-
-    def _locate(self, module: str | None) -> Location | None:
+    def locate(self, module: str | None) -> Location | None:
+        """The line that made the layer or attribute at this path, or else the model's own."""
         found = None
-        if module is not None and self._model is not None:
-            found = self.framework.locate(self._model, module)
+        if self._model is not None:
+            found = self.framework.locate(self._model, module or "")
         if found is None and self._subject is not None:
             with suppress(Exception):  # The factory's module may be what fails to import.
                 found = self._subject.location(self._target.framework)
         return found
-
-
-def first_difference(actual: Any, expected: Any, **tolerances: Any) -> str | None:
-    """How two arrays, or two dicts of them, first disagree. None if they agree."""
-    if not isinstance(expected, Mapping):
-        comparison = compare(actual, expected, **tolerances)
-        return None if comparison else str(comparison)
-    if odd := [name for name in (*expected, *actual) if (name in actual) != (name in expected)]:
-        return f"{odd[0]} is {'missing' if odd[0] in expected else 'unexpected'}"
-    for name, values in expected.items():
-        if difference := first_difference(actual[name], values, **tolerances):
-            return f"in {name}, {difference}"
-    return None

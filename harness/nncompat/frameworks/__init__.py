@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
@@ -12,7 +12,7 @@ from nncompat.errors import NotApplicable
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from nncompat.locations import Location
+    from nncompat.locations import Blame, Location
 
 Sharing = Literal["nothing", "weights", "weights and gradients"]
 
@@ -61,7 +61,10 @@ class Framework(Protocol):
         """Raise if the device no longer works."""
 
     def isolated(self) -> AbstractContextManager[None]:
-        """Surrounds a cell. Undoes its global settings, and turns refusals into `NotApplicable`."""
+        """Surrounds a cell, and undoes what it did to the framework's global settings."""
+
+    def refusal(self, error: Exception) -> str | None:
+        """The reason, if `error` is the framework declining by design. The cell is then `n/a`."""
 
     def seed(self, seed: int) -> None: ...
 
@@ -79,6 +82,12 @@ class Framework(Protocol):
 
     def locate(self, model: Any, path: str) -> Location | None:
         """The line that made the layer or tensor at `path`."""
+
+    def addresses(self, model: Any) -> dict[str, Hashable]:
+        """For each parameter and buffer, what identifies the memory that it is in."""
+
+    def find_nan(self, example: Example, backward: bool) -> Blame:
+        """Where NaN first appears in the forward pass, or the backward one."""
 
     def forward(self, example: Example, training: bool = False) -> dict[str, NDArray[Any]]:
         """Each tensor in the output, by its path there."""

@@ -1,7 +1,7 @@
 """The adapter for the reference framework."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nncompat import reference
-from nncompat.errors import NotApplicable, Refused, Unavailable
+from nncompat.errors import Refused, Unavailable
 from nncompat.frameworks import Example, Framework, Sharing
+from nncompat.locations import Blame
 from nncompat.reference import Tensor, Value, nn
 from nncompat.reference.backends import probe, registered_backends
 from nncompat.reference.nn.component import leaves
@@ -39,17 +40,13 @@ class ReferenceFramework(Framework):
     def verify(self) -> None:
         probe(self.backend)
 
-    @contextmanager
-    def isolated(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            cause: BaseException | None = error
-            while cause and not isinstance(cause, reference.UnsupportedType):
-                cause = cause.__cause__
-            if cause:
-                raise NotApplicable(str(cause)) from error
-            raise
+    def isolated(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def refusal(self, error: BaseException | None) -> str | None:
+        if isinstance(error, reference.UnsupportedType):
+            return str(error)
+        return self.refusal(error.__cause__) if error else None
 
     def seed(self, seed: int) -> None:
         reference.manual_seed(seed)
@@ -75,6 +72,20 @@ class ReferenceFramework(Framework):
 
     def locate(self, model: nn.Module, path: str) -> None:
         return None
+
+    def addresses(self, model: nn.Module) -> dict[str, Hashable]:
+        return {name: tensor.storage for name, tensor in model.state_dict().items()}
+
+    def find_nan(self, example: Example, backward: bool) -> Blame:
+        layers = [
+            (path, m) for path, m in example.model.named_modules() if not m.named_modules()[1:]
+        ]
+        for path, layer in layers[::-1] if backward else layers:
+            values = [layer.grad_input, layer.parameters()[1]] if backward else [layer.output]
+            tensors = (t for _, t in leaves("", values) if t is not None)
+            if any(np.isnan(tensor.numpy()).any() for tensor in tensors):
+                return {"module": path}
+        return {}
 
     @staticmethod
     def input(example: Example) -> Value:

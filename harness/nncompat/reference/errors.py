@@ -35,6 +35,11 @@ class LayerError(RuntimeError):
         self.layer_path = ""
         self.raised_by: object = None  # The outermost module that the error has left so far.
 
+    @property
+    def blame(self) -> dict[str, str]:
+        """The layer at fault, as the harness reads it."""
+        return {"module": self.layer_path}
+
     def __str__(self) -> str:
         where = f" at {self.layer_path}" if self.layer_path else ""
         return f"{self.layer}{where}: {self.problem}"

@@ -71,9 +71,15 @@ def print_results(results: Results, page: Path | None) -> None:
         _print([f"Report: {printable(str(page))}"])
 
 
-def render(results: Results) -> Iterator[Text]:
+def describe_failure(cell: Cell) -> list[str]:
+    """The findings of one cell, as plain lines."""
+    alone = Results(cells=[cell], models=[cell.subject or ""])
+    return [line.plain for cause in alone.causes() for line in _cause(cause, alone)][1:]
+
+
+def render(results: Results, findings: bool = True) -> Iterator[Text]:
     yield from _matrix(results)
-    for cause in results.causes():
+    for cause in results.causes() if findings else ():
         yield from _cause(cause, results)
     yield Text()
     for name, target in results.targets.items():

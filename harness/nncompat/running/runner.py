@@ -9,15 +9,16 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from nncompat import planning
-from nncompat.cells import CellKey
+from nncompat.cells import Session, run_cell
 from nncompat.errors import UsageError
+from nncompat.execution import Execution
+from nncompat.keys import CellKey
 from nncompat.planning import Plan
 from nncompat.results import Cell, Status, TargetInfo
 from nncompat.running import tasks
 from nncompat.running.worker import STARTUP_TIMEOUT, Died, Interrupted, Worker
-from nncompat.settings import apply_waivers
-from nncompat.subjects import PythonModel
-from nncompat.targets import REFERENCE, Target, inspect_target
+from nncompat.subjects import PythonModel, entries_of
+from nncompat.targets import Target, inspect_target
 
 T = TypeVar("T")
 
@@ -100,12 +101,14 @@ class Runner:
             return self.next_job(worker)
 
 
-class _Lane:
-    """A thread that feeds one worker at a time, and replaces it when it must."""
+class _Lane(Session):
+    """A session that runs cases in a worker, and replaces the worker when it must."""
 
     def __init__(self, runner: Runner, logs: Path) -> None:
+        super().__init__(runner.plan.waivers, runner.done, runner.targets)
         self.runner, self.logs = runner, logs
         self.worker: Worker | None = None
+        self.job = _Job(None)
 
     def serve(self) -> None:
         runner = self.runner
@@ -114,12 +117,14 @@ class _Lane:
             while job:
                 if not job.suits(self.worker):
                     self._retire()
+                self.job = job
                 if job.model:
-                    job = runner.discovered(self._discover(job, job.model), self.worker)
+                    job = runner.discovered(self._discover(job.model), self.worker)
                     continue
-                self._open(job)
+                if job.target:
+                    self.target_info(job.target)
                 for key in job.keys:
-                    runner.on_cell(self._cell(job, key))
+                    runner.on_cell(run_cell(key, self))
                 job = runner.next_job(self.worker)
         except Interrupted:
             pass
@@ -131,12 +136,12 @@ class _Lane:
             self.worker.close()
             self.worker = None
 
-    def _call(self, job: _Job, timeout: float, function: Callable[..., T], *args: Any) -> T:
+    def _call(self, timeout: float, function: Callable[..., T], *args: Any) -> T:
         if self.runner.stop.is_set():
             raise Interrupted
         if self.worker is None:
-            self.worker = Worker(self.logs, self.runner.plan.waivers, self.runner.stop)
-            self.worker.home = job.home
+            self.worker = Worker(self.logs, self.runner.stop)
+            self.worker.home = self.job.home
         try:
             return self.worker.call(timeout, function, *args)
         except Died:
@@ -145,68 +150,46 @@ class _Lane:
                 raise Interrupted from None
             raise
 
-    def _discover(self, job: _Job, model: PythonModel) -> list[tuple[PythonModel, str]]:
+    def _discover(self, model: PythonModel) -> list[tuple[PythonModel, str]]:
         # The first import pulls in a framework, which may take longer than a short --timeout.
         timeout = max(self.runner.timeout, 30)
         try:
-            entries, likeliest = self._call(job, timeout, tasks.list_entries, model)
+            entries = self._call(timeout, entries_of, model)
         except UsageError as error:
             self.runner.usage_errors.append(str(error))
             return []
         except Died:
-            entries, likeliest = [model], REFERENCE
-        asked = {target.framework for target in self.runner.plan.targets}
-        if len(asked) == 1:
-            return [(entry, min(asked)) for entry in entries]
+            return [(model, planning.likeliest_framework())]
         found = []
         for entry in entries:
             try:
-                found.append(
-                    (entry, self._call(job, self.runner.timeout, planning.framework_of, entry))
-                )
+                found.append((entry, self._call(timeout, planning.framework_of, entry)))
             except Died:
-                found.append((entry, likeliest))
+                found.append((entry, planning.likeliest_framework()))
         return found
 
-    def _open(self, job: _Job) -> TargetInfo:
-        """Make sure that the worker has the job's target open, unless it is known not to work."""
-        assert job.target is not None
-        known = self.runner.targets.get(job.target)
-        if known and (not known.available or (self.worker and self.worker.target)):
-            return known
+    def inspect(self, target: Target) -> TargetInfo:
         try:
-            info = self._call(job, STARTUP_TIMEOUT, inspect_target, job.target)
+            info = self._call(STARTUP_TIMEOUT, inspect_target, target)
         except Died as death:
             remedy = "Update or reinstall the device's driver, or choose another device."
-            info = TargetInfo(available=False, reason=f"on opening it, {death}", remedy=remedy)
+            return TargetInfo(available=False, reason=f"on opening it, {death}", remedy=remedy)
         if self.worker:
-            self.worker.target = job.target
-        self.runner.targets.setdefault(job.target, info)
+            self.worker.target = self.job.target
         return info
 
-    def _cell(self, job: _Job, key: CellKey) -> Cell:
-        """Run a cell, after those that it depends on: a crash must be laid at the right door."""
-        runner = self.runner
-        if key not in runner.done:
-            case = key.case
-            earlier = {key.sibling(other): None for other in (*case.requires, *case.explained_by)}
-            cells = {other: self._cell(job, other) for other in earlier}
-            runner.done[key] = self._run(job, key, cells)
-        return runner.done[key]
-
-    def _run(self, job: _Job, key: CellKey, earlier: dict[CellKey, Cell]) -> Cell:
-        runner, info = self.runner, self._open(job)
-        if not info.available and not runner.targets[job.target or key.target].available:
-            return key.cell(Status.UNAVAILABLE, f"{info.reason}. {info.remedy}")
-        if not info.available:
+    def execute(self, key: CellKey) -> Execution:
+        # A new worker opens the target first, so that the time this takes is not the cell's.
+        is_open = self.worker and self.worker.target
+        if not is_open and not (info := self.inspect(key.target)).available:
             self._retire()
-            return key.died(Status.CRASH, f"the target no longer opens: {info.reason}", None)
-        try:
-            cell, healthy = self._call(job, runner.timeout, tasks.run, key, earlier)
-        except Died as death:
-            return apply_waivers(
-                key.died(death.status, death.message, death.at), runner.plan.waivers
+            return Execution(
+                key.died(Status.CRASH, f"the target stopped working: {info.reason}", None)
             )
-        if not healthy:
+        try:
+            execution = self._call(self.runner.timeout, tasks.run, key)
+        except Died as death:
+            return Execution(key.died(death.status, death.message, death.at))
+        if not execution.healthy:
             self._retire()
-        return cell
+        return execution

@@ -5,28 +5,24 @@ import multiprocessing
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from nncompat import planning
-from nncompat.cells import CellKey, Session, run_cell
-from nncompat.errors import UsageError
-from nncompat.results import Cell
-from nncompat.settings import Waiver
-from nncompat.subjects import PythonModel
+from nncompat.execution import Execution, execute
+from nncompat.keys import CellKey
+from nncompat.subjects import Subject
 
-_session = Session()
+_subjects: dict[Subject, Subject] = {}  # Kept alive, and so is what trials learn about them.
 
 
-def prepare(log: Path, waivers: Sequence[Waiver]) -> int:
+def prepare(log: Path) -> int:
     """Send all output to `log`, where a crash also leaves its stack. Returns the process id."""
     with log.open("ab") as file:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(file.fileno(), stream.fileno())
     faulthandler.enable(all_threads=False)
     sys.argv[1:] = []  # A model's module may parse the command line, which is not meant for it.
-    _session.waivers = waivers
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     return os.getpid()
 
@@ -46,21 +42,7 @@ def watched(timeout: float, function: Callable[..., Any], *args: Any) -> Any:
         faulthandler.cancel_dump_traceback_later()
 
 
-def run(key: CellKey, earlier: dict[CellKey, Cell]) -> tuple[Cell, bool]:
-    """The cell, and whether this worker can go on.
-
-    `earlier` has the cells that this one depends on, which may have killed another worker.
-    """
-    _session.done.update(earlier)
-    return run_cell(key, _session), _session.healthy
-
-
-def list_entries(model: PythonModel) -> tuple[list[PythonModel], str]:
-    """The subjects that a MODEL stands for, and the framework that its module imports."""
-    try:
-        entries = model.entries()
-    except UsageError:
-        raise
-    except (Exception, SystemExit):
-        entries = [model]  # Its cells will report why it cannot be imported.
-    return entries, planning.likeliest_framework()
+def run(key: CellKey) -> Execution:
+    if key.subject is not None:
+        key = key._replace(subject=_subjects.setdefault(key.subject, key.subject))
+    return execute(key)._replace(error=None)  # A user's exception may not survive pickling.

@@ -5,7 +5,7 @@ import re
 import signal
 import threading
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import wait
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,7 +17,6 @@ from nncompat.errors import UsageError, describe
 from nncompat.locations import Location
 from nncompat.results import Status
 from nncompat.running import tasks
-from nncompat.settings import Waiver
 from nncompat.targets import Target
 
 T = TypeVar("T")
@@ -41,11 +40,10 @@ class Interrupted(Exception):
 class Worker:
     """Serves one target and one of the user's modules: what is imported cannot be undone."""
 
-    def __init__(self, logs: Path, waivers: Sequence[Waiver], stop: threading.Event) -> None:
+    def __init__(self, logs: Path, stop: threading.Event) -> None:
         self.home: str | None = None
         self.target: Target | None = None
         self._log, self._stop = logs / f"{uuid.uuid4().hex}.log", stop
-        self._waivers = waivers
         self._pid: int | None = None
         context: Any = multiprocessing.get_context("spawn")
         self._pool = ProcessPool(max_workers=1, context=context)
@@ -53,7 +51,7 @@ class Worker:
     def call(self, timeout: float, function: Callable[..., T], *args: Any) -> T:
         if self._pid is None:
             self._log.touch()
-            self._pid = self._await(STARTUP_TIMEOUT, tasks.prepare, self._log, self._waivers)
+            self._pid = self._await(STARTUP_TIMEOUT, tasks.prepare, self._log)
         result: T = self._await(timeout, tasks.watched, timeout, function, *args)
         return result
 

@@ -1,0 +1,105 @@
+"""The model trains, and its outputs and gradients are numbers."""
+
+from collections.abc import Iterator
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+from nncompat import Trial, case, fault
+from nncompat.reference import nn
+from nncompat_cases import _sources
+from nncompat_cases._weights import compute_gradients, distinct, snapshot, summarise, train_step
+from nncompat_cases.prerequisites import MODELS, model_runs
+from nncompat_cases.pytorch.memory import memory_is_initialised
+
+
+@fault(symptom="holds NaN", constructed=True)
+def tanh_overflows() -> Iterator[None]:
+    """Tanh is computed from powers that overflow."""
+
+    def update_output(self: nn.Tanh, input: Any) -> tuple[Any, Any]:
+        grown = (input * 2).exp() * 1e38 * 1e38
+        output = (grown - 1e38) / (grown + 1e38)
+        return output, output
+
+    with patch.object(nn.Tanh, "update_output", update_output):
+        yield
+
+
+@case(
+    kind="gradient",
+    source=_sources.AUTOGRAD,
+    fix="Keep the operation's argument in range: clamp it, add an epsilon, or mask with a finite value.",
+    subjects=MODELS,
+    any_model=True,
+    requires=[model_runs, memory_is_initialised],
+    fault=tanh_overflows,
+)
+def outputs_are_numbers(trial: Trial) -> None:
+    """The output has no NaN."""
+    example = trial.build()
+    invalid = [name for name, values in trial.outputs(example).items() if np.isnan(values).any()]
+    cause = trial.framework.find_nan(example, backward=False) if invalid else {}
+    trial.expect(not invalid, f"{', '.join(invalid[:3])} holds NaN", **cause)
+
+
+@fault(symptom="expanded tensor cannot be updated", constructed=True)
+def gradient_is_overwritten() -> Iterator[None]:
+    """Tanh writes its gradient into a tensor that is only an expanded view."""
+
+    def update_gradients(self: nn.Tanh, input: Any, grad_output: Any, saved: Any) -> Any:
+        return saved.new_empty().fill_(1).expand(*saved.shape).sub_(saved * saved) * grad_output
+
+    with patch.object(nn.Tanh, "update_gradients", update_gradients):
+        yield
+
+
+@case(
+    kind="gradient",
+    source=_sources.AUTOGRAD,
+    fix="Correct that line. If it works in place, as += and inplace=True do, make it return a new tensor.",
+    subjects=MODELS,
+    any_model=True,
+    requires=[outputs_are_numbers],
+    fault=gradient_is_overwritten,
+)
+def model_trains(trial: Trial) -> None:
+    """A training step runs: forward, backward and an update."""
+    example = trial.build()
+    with trial.attempt("a training step"):
+        train_step(trial, example)
+
+
+@fault(symptom="is not finite", constructed=True)
+def slope_from_no_step() -> Iterator[None]:
+    """The slope of Tanh is taken as a difference quotient over a step that rounds to zero."""
+
+    def update_gradients(self: nn.Tanh, input: Any, grad_output: Any, saved: Any) -> Any:
+        nearby = input + 1e-30
+        return grad_output * (nearby.tanh() - saved) / (nearby - input)
+
+    with patch.object(nn.Tanh, "update_gradients", update_gradients):
+        yield
+
+
+@case(
+    kind="gradient",
+    source=_sources.AUTOGRAD,
+    fix="Keep the argument away from where the slope is infinite, with an epsilon or a clamp. "
+    "Masking the result afterwards does not help.",
+    subjects=MODELS,
+    any_model=True,
+    requires=[model_trains],
+    fault=slope_from_no_step,
+)
+def gradients_are_finite(trial: Trial) -> None:
+    """The gradients have no NaN or infinity."""
+    example = trial.build()
+    compute_gradients(trial, example)
+    gradients = snapshot(trial, distinct(trial.framework.gradients(example.model)))
+    if not gradients:
+        trial.skip("the model has nothing to train")
+    invalid = [name for name, values in gradients.items() if not np.isfinite(values).all()]
+    cause = trial.framework.find_nan(example, backward=True) if invalid else {}
+    trial.expect(not invalid, f"the gradient of {summarise(invalid)} is not finite", **cause)

@@ -1,0 +1,65 @@
+"""What these cases share: their declaration, and PyTorch and its adapter, imported on first use."""
+
+import random
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nncompat import Case, Example, Trial, case, lazy_import
+from nncompat_fixtures import TRANSFORMER
+
+if TYPE_CHECKING:
+    import torch
+
+    from nncompat.frameworks.torch import blame, calling, origins, structure, tracing, trees
+else:
+    torch = lazy_import("torch")
+    blame, calling, origins, structure, tracing, trees = (
+        lazy_import(f"nncompat.frameworks.torch.{name}")
+        for name in ("blame", "calling", "origins", "structure", "tracing", "trees")
+    )
+
+__all__ = ["blame", "build_module", "calling", "is_stochastic", "model_case", "origins", "structure", "torch", "tracing", "trees"]
+
+
+def model_case(
+    *, kind: str, source: str, fix: str, requires: Sequence[Case], target: str = "torch"
+) -> Callable[[Callable[[Trial], None]], Case]:
+    return case(
+        kind=kind,
+        source=source,
+        fix=fix,
+        subjects=[TRANSFORMER],
+        any_model=True,
+        frameworks=[target],
+        requires=requires,
+    )
+
+
+def build_module(trial: Trial, variant: int = 0) -> Example:
+    """For properties that a plain function does not have, such as a mode or a state dict."""
+    example = trial.build(variant)
+    if isinstance(example.model, calling.FunctionModel):
+        trial.skip("the model is a plain function")
+    return example
+
+
+def is_stochastic(trial: Trial, example: Example, training: bool = False) -> bool:
+    """Whether a forward pass draws random numbers."""
+
+    def states() -> list[object]:
+        own = [
+            v
+            for v in structure.attributes(example.model).values()
+            if isinstance(v, torch.Generator)
+        ]
+        gpu = [torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else []
+        tensors = [torch.get_rng_state(), *gpu, *(generator.get_state() for generator in own)]
+        return [*(t.tolist() for t in tensors), random.getstate(), np.random.random()]
+
+    trial.reseed()
+    calling.reseed_own_generators(example.model)
+    before = states()
+    trial.outputs(example, training)
+    return states() != before

@@ -1,0 +1,96 @@
+"""A state dict holds all that is needed to carry on."""
+
+import copy
+from contextlib import suppress
+from typing import Any
+
+from nncompat import Example, Trial
+from nncompat_cases import _sources
+from nncompat_cases._outputs import difference
+from nncompat_cases._weights import train_step
+from nncompat_cases.numerics import gradients_are_finite
+from nncompat_cases.pytorch._changes import changed_attributes, fingerprints
+from nncompat_cases.pytorch._toolkit import build_module, model_case, structure
+
+_MOST_SUSPECTS = 8
+
+
+def _trained(trial: Trial) -> Example:
+    example = build_module(trial)
+    for _ in range(2):
+        train_step(trial, example)
+    return example
+
+
+def _restored(trial: Trial, example: Example, state: Any, used: bool) -> Example:
+    """Another instance, with other random numbers, after loading `state`."""
+    fresh = example.on(trial.build(variant=1).model)
+    if used:
+        trial.outputs(fresh)
+    own = fresh.model.state_dict()
+    odd = [
+        key
+        for key in (*state, *own)
+        if key not in own
+        or key not in state
+        or getattr(own[key], "shape", 0) != getattr(state[key], "shape", 0)
+    ]
+    details = {"module": odd[0], "at": None} if odd else {}
+    fix = "Register it in __init__, with its final shape, so that a new model has it too."
+    with trial.attempt("loading a checkpoint into a new model", fix=fix, **details):
+        fresh.model.load_state_dict(state)
+    return fresh
+
+
+def _both_modes(trial: Trial, example: Example) -> list[Any]:
+    return [trial.outputs(example, training) for training in (False, True)]
+
+
+def _differs(trial: Trial, actual: list[Any], expected: list[Any]) -> str | None:
+    return difference(trial, actual[0], expected[0]) or difference(
+        trial, actual[1], expected[1], True
+    )
+
+
+def _unsaved(trial: Trial, state: Any, used: bool, expected: list[Any]) -> str | None:
+    """The attribute that, carried over too, makes the restored model right."""
+    source = _trained(trial)
+    before = fingerprints(_restored(trial, source, state, used).model)
+    saved = source.model.state_dict()
+    suspects = [name for name in changed_attributes(source.model, before) if name not in saved]
+    for name in suspects[:_MOST_SUSPECTS] if len(suspects) > 1 else ():
+        restored, (owner, _, field) = _restored(trial, source, state, used), name.rpartition(".")
+        with suppress(Exception):
+            value = copy.deepcopy(structure.attributes(source.model)[name])
+            setattr(restored.model.get_submodule(owner), field, value)
+            if not _differs(trial, _both_modes(trial, restored), expected):
+                return name
+    return next(iter(suspects), None)
+
+
+@model_case(
+    kind="serialize",
+    source=_sources.SERIALIZATION,
+    fix="Keep it in a persistent buffer (register_buffer), or recompute it from the saved weights.",
+    requires=[gradients_are_finite],
+)
+def checkpoint_restores_the_model(trial: Trial) -> None:
+    """A new instance that loads a trained model's state dict computes what that model does."""
+    example = _trained(trial)
+    with trial.attempt(
+        "torch.load(weights_only=True) of the state dict",
+        fix="Keep only tensors, numbers, strings and plain containers in the state dict.",
+    ):
+        state = structure.through_file(example.model.state_dict(), weights_only=True)
+    expected = _both_modes(trial, example)
+    for used in (False, True):
+        restored = _restored(trial, example, state, used)
+        with trial.attempt("running a restored model"):
+            found = _differs(trial, _both_modes(trial, restored), expected)
+        name = _unsaved(trial, state, used, expected) if found else None
+        which = "a model that ran before it loaded the checkpoint" if used else "a restored model"
+        message = (
+            f"{which} gives another output{f', as {name} is not restored' if name else ''}: {found}"
+        )
+        if not trial.expect(not found, message, module=name):
+            break

@@ -1,0 +1,91 @@
+"""In half precision the model loses what rounding must lose, and no more."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from nncompat import Trial
+from nncompat_cases import _sources
+from nncompat_cases.pytorch._toolkit import (
+    build_module,
+    is_stochastic,
+    model_case,
+    torch,
+    tracing,
+    trees,
+)
+from nncompat_cases.pytorch.dtypes import runs_in_bfloat16
+
+if TYPE_CHECKING:
+    from nncompat.frameworks.torch.tracing import Op, Trace
+
+_RUINED = 0.2  # Fifty roundings in bfloat16.
+_SUDDEN = 10  # The growth of the error within one line that marks it as the cause.
+
+
+def _error(rough: Any, exact: Any) -> float:
+    """The root-mean-square error, relative to the values."""
+    if rough.shape != exact.shape or not (rough.is_floating_point() and exact.is_floating_point()):
+        return 0.0
+    rough, exact = (t.detach().to_dense().double() for t in (rough, exact))
+    usable = exact.abs() < 1e8
+    size = exact[usable].norm().item()
+    return (rough - exact)[usable].norm().item() / size if size > 1e-6 else 0.0
+
+
+def _decisions_differ(rough: Op, exact: Op) -> bool:
+    pairs = zip(rough.outputs, exact.outputs, strict=False)
+    return any(
+        a.shape != b.shape or not (a.is_floating_point() or torch.equal(a, b)) for a, b in pairs
+    )
+
+
+def _ruining_op(rough: Trace, exact: Trace) -> Op | None:
+    """Where the error leaps from rounding to ruin, in the user's own arithmetic."""
+    for ours, theirs in zip(rough.ops, exact.ops, strict=False):
+        if (ours.name, ours.at) != (theirs.name, theirs.at) or _decisions_differ(ours, theirs):
+            return None  # Rounding tipped a choice, as it may, and the two runs part here.
+        before = max(map(_error, ours.inputs, theirs.inputs), default=0)
+        after = max(map(_error, ours.outputs, theirs.outputs), default=0)
+        is_step = ours.name.strip("_") in ("round", "floor", "ceil", "sign", "trunc")
+        if after > _RUINED / 2 and after > _SUDDEN * before and ours.outputs[0].numel() > 1:
+            return None if is_step or ours.in_library else ours
+    return None
+
+
+@model_case(
+    kind="dtype",
+    source=_sources.ACCURACY,
+    fix="Compute this part in float32 and cast the result: bfloat16 has eight bits, so positions "
+    "past 256 collide and differences of large numbers vanish.",
+    requires=[runs_in_bfloat16],
+)
+def bfloat16_is_accurate(trial: Trial) -> None:
+    """In bfloat16, no single step turns rounding into an output that is simply wrong."""
+    example = build_module(trial)
+    if is_stochastic(trial, example):
+        trial.skip("the model samples, and draws other numbers in another type")
+    # Both get the same rounded weights and inputs, so that only the arithmetic differs.
+    rough = trial.framework.cast(trial.build(), "bfloat16")
+    with torch.no_grad():
+        for weight, rounded in zip(
+            example.model.parameters(), rough.model.parameters(), strict=False
+        ):
+            weight.copy_(rounded)
+    exact = trees.map_inputs(
+        lambda t: t.bfloat16().to(t.dtype) if t.is_floating_point() else t, example
+    )
+    ours, theirs = (trial.outputs(each) for each in (rough, exact))
+    errors = (
+        _error(torch.tensor(ours[name]), torch.tensor(values))
+        for name, values in theirs.items()
+        if name in ours
+    )
+    worst, culprit, record = max(errors, default=0), None, None
+    if worst > _RUINED / 4:
+        record = tracing.trace(rough)
+        culprit = _ruining_op(record, tracing.trace(exact))
+    message = (
+        f"in bfloat16 the output is off by {worst:.0%}, which starts at {culprit and culprit.name}"
+    )
+    trial.expect(culprit is None, message, **(record.blame(culprit) if record else {}))

@@ -1,0 +1,186 @@
+"""What a call leaves behind: in its inputs, in the model, and in the process."""
+
+from contextlib import ExitStack, suppress
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+from nncompat import Blame, Example, Trial, caller, first_difference
+from nncompat_cases import _sources
+from nncompat_cases._outputs import difference
+from nncompat_cases._weights import train_step
+from nncompat_cases.numerics import gradients_are_finite, outputs_are_numbers
+from nncompat_cases.pytorch._changes import changed_attributes, fingerprints, writer_of
+from nncompat_cases.pytorch._toolkit import (
+    calling,
+    model_case,
+    structure,
+    torch,
+    tracing,
+    trees,
+)
+
+
+def _contents(example: Example) -> dict[str, Any]:
+    """The value of each tensor among the inputs, and the length of each container."""
+    found = trees.arrays([example.args, example.kwargs])
+    return found | {
+        "the containers": np.array(len(list(trees.leaves([example.args, example.kwargs]))))
+    }
+
+
+@model_case(
+    kind="state",
+    source=_sources.AUTOGRAD,
+    fix="Compute a new tensor, as in x = x * s, or clone the input before writing to it.",
+    requires=[outputs_are_numbers],
+)
+def inputs_are_left_alone(trial: Trial) -> None:
+    """A call does not change its inputs."""
+    example = trial.build()
+    example.inputs()
+    for training in (False, True):
+        given = calling.fresh_inputs(example)
+        before, inputs = _contents(given), trees.input_tensors(given)
+        record = tracing.trace(given, training, copy_inputs=False)
+        changed = first_difference(_contents(given), before, rtol=0, atol=0, equal_nan=True)
+        memory = {structure.memory_of(tensor) for tensor in inputs.values()}
+        writers = (
+            op for op in record.ops if any(structure.memory_of(t) in memory for t in op.written)
+        )
+        cause = record.blame(next(writers, None), setting=True)
+        message = f"the call changes the caller's input: {changed}".replace("output.0.", "args.")
+        if not trial.expect(not changed, message.replace("output.1.", ""), **cause):
+            break
+
+
+@model_case(
+    kind="state",
+    source=_sources.MODULES,
+    fix="Change state only if self.training, and reset what belongs to one call at its start.",
+    requires=[outputs_are_numbers],
+)
+def evaluation_repeats(trial: Trial) -> None:
+    """In evaluation mode, the same input and seed give the same output, and no weight or buffer moves."""
+    example = trial.build()
+    model, first = example.model, trial.outputs(example)
+    # The first call may fill caches. What the second changes as well, every call changes.
+    before = fingerprints(model)
+    with trial.attempt("a second call"):
+        second = trial.outputs(example)
+    changed = changed_attributes(model, before)
+    found = difference(trial, second, first) or difference(trial, trial.outputs(example), first)
+    saved = [name for name in changed if name in model.state_dict() and not _observes(model, name)]
+    cause = writer_of(example, (saved or changed)[0]) if (found or saved) and changed else Blame()
+    if trial.expect(not found, f"a second call gives another output: {found}", **cause):
+        trial.expect(
+            not saved, f"each call in evaluation mode changes {', '.join(saved[:3])}", **cause
+        )
+
+
+def _observes(model: Any, name: str) -> bool:
+    """PyTorch's quantisation observers are meant to learn in evaluation mode."""
+    return type(model.get_submodule(name.rpartition(".")[0])).__module__.startswith("torch.ao.")
+
+
+def _graph_sizes(model: Any) -> dict[str, int]:
+    """For each attribute, how many autograd nodes and hooks it keeps alive."""
+    sizes = {}
+    for name, value in structure.attributes(model).items():
+        hooks = len(value) if name.endswith("_hooks") and isinstance(value, dict) else 0
+        sizes[name] = hooks or len(calling.graph_nodes(list(trees.tensors(value).values())))
+    return sizes
+
+
+@model_case(
+    kind="state",
+    source=_sources.AWD_LSTM,
+    fix="Detach a tensor before keeping it, or update it under torch.no_grad(). Register hooks once.",
+    requires=[gradients_are_finite],
+)
+def steps_leave_no_graph(trial: Trial) -> None:
+    """Training runs step after step, and what the model keeps alive does not grow."""
+    example, sizes = trial.build(), []
+    for step in ("first", "second", "third"):
+        with trial.attempt(f"the {step} training step"):
+            train_step(trial, example)
+        sizes.append(_graph_sizes(example.model))
+    growing = [n for n, size in sizes[2].items() if sizes[0].get(n, 0) < sizes[1].get(n, 0) < size]
+    name = growing[0] if growing else ""
+    cause = writer_of(example, name, training=True) if growing else Blame()
+    what = "hooks" if name.endswith("_hooks") else "the autograd graph"
+    trial.expect(not growing, f"{name} keeps {what} of every step so far, so memory grows", **cause)
+
+
+@model_case(
+    kind="state",
+    source=_sources.AUTOGRAD,
+    fix="Do not keep a tensor from a call without gradients for one with them: make the cache "
+    "in __init__, or key it on torch.is_inference_mode_enabled() and torch.is_grad_enabled().",
+    requires=[gradients_are_finite],
+)
+def trains_after_inference(trial: Trial) -> None:
+    """A model that has run under inference_mode or no_grad still trains."""
+
+    def trained(example: Example) -> set[str]:
+        trial.reseed()
+        trial.framework.backward(example)
+        return {name for name, w in example.model.named_parameters() if w.grad is not None}
+
+    expected = trained(trial.build())
+    for name, context in {"no_grad": torch.no_grad, "inference_mode": torch.inference_mode}.items():
+        example = trial.build()
+        before = fingerprints(example.model)
+        try:
+            with context():
+                trial.outputs(example)
+        except Exception as error:
+            if "grad" in str(error).lower():
+                trial.skip("the model takes gradients inside forward")
+            with trial.attempt(f"a call under {name}"):
+                raise
+        cached = next(iter(changed_attributes(example.model, before)), None)
+        with trial.attempt(f"training after a call under {name}"):
+            lost = sorted(expected - trained(example))
+        message = f"after a call under {name}, {', '.join(lost[:3])} no longer gets a gradient"
+        if not trial.expect(not lost, message, module=cached):
+            break
+
+
+@model_case(
+    kind="state",
+    source=_sources.REPRODUCIBILITY,
+    fix="Leave global settings to the caller. Use a context manager, or a generator of the model's own.",
+    requires=[outputs_are_numbers],
+)
+def forward_leaves_globals(trial: Trial) -> None:
+    """A call does not reseed the generator, or change the default type or the gradient mode."""
+    example, callers = trial.build(), {}
+
+    def noting(name: str) -> Any:
+        original = getattr(torch, name)
+        return lambda *args: (callers.setdefault(name, caller()), original(*args))[1]
+
+    for training in (False, True):
+        dtype, draws = torch.get_default_dtype(), []
+        with ExitStack() as stack, torch.enable_grad():
+            for name in ("manual_seed", "set_default_dtype"):
+                stack.enter_context(patch(f"torch.{name}", noting(name)))
+            for seed in (1, 2):
+                trial.reseed(seed)
+                with suppress(Exception):
+                    calling.call(example, training)
+                draws.append(torch.rand(2).tolist())
+            tracks_gradients = torch.is_grad_enabled()
+        message = "each call reseeds the global generator, so every later draw repeats"
+        trial.expect(draws[0] != draws[1], message, at=callers.get("manual_seed"))
+        message = f"a call sets the default type to {torch.get_default_dtype()}"
+        trial.expect(
+            torch.get_default_dtype() == dtype, message, at=callers.get("set_default_dtype")
+        )
+        at = None
+        if not tracks_gradients:
+            with torch.enable_grad():
+                at = tracing.trace(example, training).no_grad_at
+        trial.expect(tracks_gradients, "a call leaves gradients switched off", at=at)

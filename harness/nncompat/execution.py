@@ -1,0 +1,73 @@
+"""Calling one case's function. This is the part of a cell that runs users' code."""
+
+import random
+import time
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from nncompat import locations
+from nncompat.errors import NotApplicable, describe
+from nncompat.keys import CellKey
+from nncompat.results import Cell, Status
+from nncompat.targets import open_target
+from nncompat.trial import Stop, Trial
+
+
+class Execution(NamedTuple):
+    cell: Cell
+    healthy: bool = True  # False if it left the device unusable, so that its worker must go.
+    error: Exception | None = None  # What ended it, for a debugger.
+
+
+@contextmanager
+def _own_globals() -> Iterator[None]:
+    """A caller in this process gets its generators back, and its warning filters change nothing."""
+    states = random.getstate(), np.random.get_state()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+
+
+def execute(key: CellKey) -> Execution:
+    framework, started = open_target(key.target), time.perf_counter()
+    trial = Trial(key.case, key.subject, key.target, framework, zlib.crc32(key.case_id.encode()))
+    with _own_globals():
+        cell = _call_case(key, trial)
+    cell.seconds = round(time.perf_counter() - started, 4)
+    try:
+        framework.verify()
+    except Exception as error:
+        message = f"it leaves the device unusable: {describe(error)}"
+        return Execution(key.died(Status.CRASH, message, locations.of_error(trial.error)), False)
+    return Execution(cell, error=trial.error)
+
+
+def _call_case(key: CellKey, trial: Trial) -> Cell:
+    case, subject = key.case, key.subject
+    fault = case.fault if key.target.legacy and case.fault else nullcontext
+    try:
+        if subject is not None and subject.home:
+            with suppress(Exception):  # Building it will report that.
+                subject.factory(key.target.framework)  # What its import sets must outlast the cell.
+        with trial.framework.isolated(), fault(), trial.catching("the case"):
+            trial.reseed()
+            case.function(trial)
+    except Stop:
+        pass
+    except NotApplicable as reason:
+        if not trial.findings:
+            return key.cell(Status.NOT_APPLICABLE, str(reason))
+    except SystemExit as error:
+        return key.died(Status.CRASH, f"it exits with {error.code!r}", locations.of_error(error))
+    if not trial.expectations:
+        fix = "State what must hold with trial.expect, or say why not with trial.skip."
+        trial.expect(False, "the case ended without checking anything", fix=fix)
+    return key.cell(Status.FAIL if trial.findings else Status.PASS, findings=trial.findings)

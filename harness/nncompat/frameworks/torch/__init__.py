@@ -1,0 +1,178 @@
+"""The adapter for PyTorch 2.0 and later. Its submodules import PyTorch; this one does not."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+from nncompat.errors import NotApplicable, Unavailable, describe
+from nncompat.frameworks import Example, Framework, Sharing
+from nncompat.lazy import lazy_import
+
+if TYPE_CHECKING:
+    import torch
+    from numpy.typing import NDArray
+
+    from nncompat.frameworks.torch import blame, calling, origins, structure, trees
+    from nncompat.locations import Blame, Location
+else:
+    torch = lazy_import("torch")
+    blame, calling, origins, structure, trees = (
+        lazy_import(f"{__name__}.{name}")
+        for name in ("blame", "calling", "origins", "structure", "trees")
+    )
+
+_COMPILERS = ("compile", "export")
+_LOW_PRECISION = r"(?:at::|c10::|torch\.)?(?:Half|BFloat16|ComplexHalf|b?float16)"
+_REFUSALS = re.compile(
+    rf"not implemented for '{_LOW_PRECISION}'|[Uu]nsupported (?:d|scalar |Scalar)type:? {_LOW_PRECISION}"
+    rf"|[Ll]ow precision dtypes not supported|only supports .* got: {_LOW_PRECISION}"
+    r"|Expected both inputs to be Half, Float or Double tensors but got BFloat16"
+    r"|could not create a primitive|does not support bf16/f16|path needs the cpu support"
+    r"|Expected more than 1 (?:value per channel|spatial element) when training"
+    r"|Serialization of parametrized modules is only supported through state_dict"
+    r"|which does not have a __getstate__ method|ScriptModules cannot be (?:deepcopied|saved)"
+)
+
+
+class TorchFramework(Framework):
+    package = "torch"
+
+    def __init__(self, backend: str) -> None:
+        try:
+            version = torch.__version__
+        except ImportError as error:
+            reason = f"PyTorch cannot be imported ({error})"
+            raise Unavailable(reason, "Install nncompat's `torch` extra.") from error
+        oldest = "2.1" if backend == "export" else "2.0"
+        if version < oldest:
+            raise Unavailable(f"PyTorch is {version}", f"Install PyTorch {oldest} or later.")
+        self.backend, self.where = backend, torch.device("cuda" if backend == "cuda" else "cpu")
+        self.versions = {"torch": str(version), "numpy": sys.modules["numpy"].__version__}
+        self.device = "CPU"
+        if backend == "cuda":
+            if not torch.cuda.is_available():
+                reason = "no GPU is visible" if torch.version.cuda else "PyTorch is a CPU build"
+                raise Unavailable(reason, "Use a CUDA build of PyTorch, on an NVIDIA GPU.")
+            self.device = torch.cuda.get_device_name()
+            self.versions["cuda"] = str(torch.version.cuda)
+        self.verify()
+        if backend == "compile":
+            try:
+                torch.compile(lambda x: x.sin() + 1)(torch.ones(2))
+            except Exception as error:
+                reason = f"torch.compile fails on one line: {describe(error, 200)}"
+                raise Unavailable(reason, "Install a C++ compiler.") from error
+
+    @staticmethod
+    def backends() -> dict[str, bool]:
+        return {"cpu": True, "cuda": True, **dict.fromkeys(_COMPILERS, False)}
+
+    @staticmethod
+    def owns(example: Example) -> bool:
+        if "torch" not in sys.modules:
+            return False
+        model = example.model
+        return isinstance(model, torch.nn.Module) or (
+            callable(model) and not hasattr(model, "forward")
+        )
+
+    def verify(self) -> None:
+        (torch.ones(1, device=self.where) + 1).item()
+
+    @contextmanager
+    def isolated(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            gpus = [torch.cuda.current_device()] if self.where.type == "cuda" else []
+            stack.enter_context(torch.random.fork_rng(gpus))
+            stack.enter_context(torch.enable_grad())
+            stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+            # A compiler would trace into the patches that record origins.
+            stack.enter_context(
+                nullcontext() if self.backend in _COMPILERS else origins.recording()
+            )
+            yield
+
+    def refusal(self, error: Exception) -> str | None:
+        return f"PyTorch refuses: {describe(error, 200)}" if _REFUSALS.search(str(error)) else None
+
+    def seed(self, seed: int) -> None:
+        torch.default_generator.manual_seed(seed)  # `torch.manual_seed` takes 100 times as long.
+        if self.where.type == "cuda":
+            torch.cuda.manual_seed(seed)
+
+    def tensor(self, values: NDArray[Any]) -> torch.Tensor:
+        return torch.tensor(values, device=self.where)
+
+    def numpy(self, tensor: torch.Tensor) -> NDArray[Any]:
+        return trees.to_numpy(tensor)
+
+    def place(self, example: Example, host: bool = False) -> Example:
+        example = example.on(calling.as_module(example.model))
+        calling.materialise(example)
+        device = torch.device("cpu") if host else self.where
+        example.model.to(device)
+        return trees.map_inputs(lambda tensor: tensor.to(device), example)
+
+    def input_ranges(self, model: Any) -> tuple[str, range]:
+        module = calling.as_module(model)
+        tables = (m for m in module.modules() if isinstance(m, torch.nn.Embedding))
+        dtype = str(structure.float_type(module)).removeprefix("torch.")
+        words = next((table.num_embeddings for table in tables), 2)
+        return "float32" if dtype == "bfloat16" else dtype, range(words)
+
+    def locate(self, model: torch.nn.Module, path: str) -> Location | None:
+        return origins.locate(model, path)
+
+    def addresses(self, model: Any) -> dict[str, Hashable]:
+        return structure.addresses(calling.as_module(model))
+
+    def find_nan(self, example: Example, backward: bool) -> Blame:
+        return blame.first_nan_gradient(example) if backward else blame.first_nan(example)
+
+    def forward(self, example: Example, training: bool = False) -> dict[str, NDArray[Any]]:
+        with blame.explaining(example, training):
+            return trees.arrays(calling.call(example, training))
+
+    def backward(self, example: Example) -> None:
+        with blame.explaining(example, training=True):
+            calling.backward(example, calling.call(example, training=True))
+
+    def parameters(self, model: torch.nn.Module) -> dict[str, Any]:
+        return structure.writable(model, lambda weight: weight.detach())
+
+    def gradients(self, model: torch.nn.Module) -> dict[str, Any]:
+        return structure.writable(model, structure.dense_gradient)
+
+    def update(self, model: torch.nn.Module, learning_rate: float) -> None:
+        with torch.no_grad():
+            for name, weight in model.named_parameters():
+                if weight.grad is not None:
+                    with blame.on_error(name):
+                        weight.add_(weight.grad, alpha=-learning_rate)
+
+    def state_dict(self, model: torch.nn.Module) -> dict[str, Any]:
+        structure.require_materialised(model)
+        return {key: value for key, value in model.state_dict().items() if torch.is_tensor(value)}
+
+    def load_state_dict(self, model: torch.nn.Module, state: dict[str, Any]) -> None:
+        model.load_state_dict(state)
+
+    def clone(self, model: Any, share: Sharing = "nothing") -> Any:
+        return structure.clone(calling.as_module(model), share)
+
+    def flatten(self, models: Sequence[torch.nn.Module]) -> tuple[Any, Any]:
+        return structure.flatten(models)
+
+    def cast(self, example: Example, dtype: str) -> Example:
+        wanted = getattr(torch, dtype)
+        if any(weight.is_complex() for weight in example.model.parameters()):
+            raise NotApplicable("PyTorch's casts leave complex weights as they are, or drop a half")
+        example.model.to(wanted)
+        return trees.map_inputs(lambda t: t.to(wanted) if t.is_floating_point() else t, example)
+
+    def reload(self, model: torch.nn.Module) -> Any:
+        return structure.reload(model)

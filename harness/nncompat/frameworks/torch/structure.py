@@ -1,0 +1,154 @@
+"""Copying, saving and flattening PyTorch models, and looking at what they hold."""
+
+import copy
+import io
+import pickle
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+
+from nncompat import locations
+from nncompat.errors import NotApplicable
+from nncompat.frameworks import Sharing
+from nncompat.frameworks.torch import calling, trees
+
+_BOOKKEEPING = frozenset(vars(nn.Module()))
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks")
+
+
+def join(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+def attributes(model: nn.Module) -> dict[str, Any]:
+    """By path, what each module holds besides its parameters and children."""
+    found = {}
+    for path, module in model.named_modules():
+        own = {
+            k: v for k, v in vars(module).items() if k not in _BOOKKEEPING or (k in _HOOKS and v)
+        }
+        found |= {join(path, name): value for name, value in (own | module._buffers).items()}
+    return found
+
+
+def held_tensors(model: nn.Module) -> dict[str, torch.Tensor]:
+    """The tensors in buffers and plain attributes, and in layers that are not registered."""
+    found, registered = {}, set(model.modules())
+    for name, leaf in trees.leaves(attributes(model)):
+        if isinstance(leaf, torch.Tensor):
+            found[name] = leaf
+        elif isinstance(leaf, nn.Module) and leaf not in registered:
+            found |= dict((*leaf.named_parameters(name), *leaf.named_buffers(name)))
+    return found
+
+
+def memory_of(tensor: torch.Tensor) -> Hashable:
+    opaque = nn.parameter.is_lazy(tensor) or tensor.layout != torch.strided or tensor.is_meta
+    return (not opaque and tensor.untyped_storage().data_ptr()) or id(tensor)
+
+
+def addresses(model: nn.Module) -> dict[str, Hashable]:
+    return {name: memory_of(t) for name, t in (*model.named_parameters(), *model.named_buffers())}
+
+
+def path_of(model: nn.Module, tensor: torch.Tensor) -> str | None:
+    """Where the model keeps `tensor`, or a view of it."""
+    held = dict(model.named_parameters()) | held_tensors(model)
+    return next((name for name, t in held.items() if memory_of(t) == memory_of(tensor)), None)
+
+
+def float_type(model: nn.Module) -> torch.dtype:
+    floats = (weight.dtype for weight in model.parameters() if weight.is_floating_point())
+    return next(floats, torch.get_default_dtype())
+
+
+def require_materialised(model: nn.Module) -> None:
+    if calling.is_lazy(model):
+        raise NotApplicable("it has lazy layers that no input has given a shape")
+
+
+def writable(model: nn.Module, view: Callable[[nn.Parameter], Any]) -> dict[str, Any]:
+    """`view` of each floating-point parameter, where it has one. Tied names get one object."""
+    require_materialised(model)
+    views = {w: view(w) for w in model.parameters() if w.is_floating_point() or w.is_complex()}
+    named = model.named_parameters(remove_duplicate=False)
+    return {name: views[weight] for name, weight in named if views.get(weight) is not None}
+
+
+def dense_gradient(weight: nn.Parameter) -> torch.Tensor | None:
+    if not weight.requires_grad:
+        return None
+    weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad.to_dense()
+    return weight.grad
+
+
+@contextmanager
+def _blaming_attribute(model: nn.Module, operation: Callable[[Any], object]) -> Iterator[None]:
+    """If the block raises, blame the first attribute that fails `operation` by itself."""
+    try:
+        yield
+    except Exception as error:
+        suspects = {**attributes(model), **{path: type(m) for path, m in model.named_modules()}}
+        for path, value in suspects.items() if not locations.of_error(error) else ():
+            try:
+                operation(value)
+            except Exception:
+                at = locations.of_definition(value) if isinstance(value, type) else None
+                error.blame = {"module": path, "at": at}  # type: ignore[attr-defined]
+                break
+        raise
+
+
+def _require_module(model: nn.Module) -> None:
+    if isinstance(model, calling.FunctionModel):
+        raise NotApplicable("the model is a plain function")
+
+
+def clone(model: nn.Module, share: Sharing) -> nn.Module:
+    _require_module(model)
+    memo: dict[int, Any] = {}
+    for weight in model.parameters() if share != "nothing" else ():
+        alias = nn.Parameter(weight.detach(), weight.requires_grad)
+        memo[id(weight)] = alias if share == "weights" else weight
+    registered = {id(part): part for part in (*model.modules(), *model.parameters())}
+    with _blaming_attribute(model, lambda value: copy.deepcopy(value, dict(registered))):
+        return copy.deepcopy(model, memo)
+
+
+def through_file(value: Any, weights_only: bool) -> Any:
+    file = io.BytesIO()
+    torch.save(value, file)
+    file.seek(0)
+    return torch.load(file, weights_only=weights_only)
+
+
+def reload(model: nn.Module) -> Any:
+    _require_module(model)
+    registered = {id(part) for part in (*model.modules(), *model.parameters())}
+
+    class Shallow(pickle.Pickler):
+        def persistent_id(self, value: Any) -> Any:
+            return 0 if id(value) in registered or isinstance(value, torch.Tensor) else None
+
+    with _blaming_attribute(model, lambda value: Shallow(io.BytesIO()).dump(value)):
+        return through_file(model, weights_only=False)  # The bytes are our own.
+
+
+def flatten(models: Sequence[nn.Module]) -> tuple[torch.Tensor, torch.Tensor]:
+    named = {w: name for model in models for name, w in model.named_parameters()}
+    if len({weight.dtype for weight in named}) > 1:
+        raise NotApplicable("parameters of several types do not fit in one vector")
+    strided = [weight for weight in named if not weight.is_contiguous()]
+    if any(w.ndim > 3 and w.movedim(1, -1).is_contiguous() for w in strided):
+        raise NotApplicable("PyTorch does not flatten weights in the channels-last format")
+    try:
+        weights = nn.utils.parameters_to_vector(weight.detach() for weight in named)
+    except RuntimeError as error:
+        error.blame = {"module": named[strided[0]] if strided else None}  # type: ignore[attr-defined]
+        raise
+    nn.utils.vector_to_parameters(weights, named)
+    gradients = (torch.zeros_like(w) if w.grad is None else w.grad.to_dense() for w in named)
+    return weights, torch.cat([gradient.reshape(-1) for gradient in gradients])

@@ -1,0 +1,136 @@
+"""A record of the operations in a forward pass, each with the user's line. Used to find causes."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import nn
+from torch.overrides import TorchFunctionMode
+
+from nncompat import locations
+from nncompat.frameworks import Example
+from nncompat.frameworks.torch import calling, origins
+from nncompat.locations import Blame, Location
+
+_LEAVING_TORCH = {"item", "tolist", "numpy", "__array__", "__float__", "__setitem__"}
+
+
+@dataclass(eq=False)
+class Op:
+    name: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    inputs: list[torch.Tensor]
+    at: Location | None
+    layer: nn.Module | None  # The innermost module that was running.
+    in_library: bool  # Whether that module's own code, which is PyTorch's, made the call.
+    no_grad_at: Location | None  # Where gradients were switched off, if they were.
+    outputs: list[torch.Tensor] = field(default_factory=list)
+    written: list[torch.Tensor] = field(default_factory=list)
+    nodes: list[Any] = field(default_factory=list)  # Each output's `grad_fn`, as it was then.
+
+    def argument(self, position: int, *names: str, default: Any = None) -> Any:
+        given = (self.kwargs[name] for name in names if name in self.kwargs)
+        return next(given, self.args[position] if position < len(self.args) else default)
+
+
+def _tensors(value: Any) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _tensors(item)
+
+
+def _version(tensor: torch.Tensor) -> int:
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def _running_layer() -> tuple[nn.Module | None, bool]:
+    frame: FrameType | None = sys._getframe()
+    in_library = True
+    while frame and frame.f_code.co_name != "_call_impl":
+        in_library = in_library and not locations.is_user_code(frame.f_code.co_filename)
+        frame = frame.f_back
+    return (frame.f_locals["self"], in_library) if frame else (None, False)
+
+
+class Trace(TorchFunctionMode):
+    """Keeps every tensor that it sees alive, so identities stay meaningful."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+        self.ops: list[Op] = []
+        self.failed: Op | None = None
+        self.output: Any = None
+        self._producers: dict[int, Op] = {}
+        self.no_grad_at: Location | None = None
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        name = getattr(func, "__name__", "")
+        if name in ("__get__", "__set__"):
+            name = getattr(getattr(func, "__self__", None), "__name__", name)
+        if name == "_set_grad_enabled" and torch.is_grad_enabled():
+            self.no_grad_at = locations.caller()
+        inputs = list(_tensors([args, list(kwargs.values())]))
+        no_grad_at = None if torch.is_grad_enabled() else self.no_grad_at
+        op = Op(name, args, kwargs, inputs, locations.caller(), *_running_layer(), no_grad_at)
+        versions = [_version(tensor) for tensor in inputs]
+        self.failed = op
+        result = func(*args, **kwargs)
+        self.failed = None
+        op.written = [t for t, v in zip(inputs, versions, strict=True) if _version(t) != v]
+        op.outputs = list(_tensors(result)) or op.written
+        op.nodes = [tensor.grad_fn for tensor in op.outputs]
+        if op.outputs or name in _LEAVING_TORCH:
+            self.ops.append(op)
+        for tensor in op.outputs:
+            if not any(tensor is each for each in inputs):
+                self._producers.setdefault(id(tensor), op)
+        return result
+
+    def producer(self, tensor: torch.Tensor) -> Op | None:
+        return self._producers.get(id(tensor))
+
+    def downstream(self, *sources: torch.Tensor) -> Iterator[Op]:
+        """The operations that the values of `sources` flow through."""
+        reached = set(map(id, sources))
+        for op in self.ops:
+            if any(id(tensor) in reached for tensor in op.inputs):
+                reached.update(map(id, op.outputs))
+                yield op
+
+    def ops_by_node(self) -> dict[Any, Op]:
+        """The operation behind each node of the autograd graph."""
+        found: dict[Any, Op] = {}
+        for op in self.ops:
+            pending = list(op.nodes)
+            while pending:
+                if (node := pending.pop()) is not None and node not in found:
+                    found[node] = op
+                    pending += [child for child, _ in node.next_functions]
+        return found
+
+    def blame(self, op: Op | None, setting: bool = False) -> Blame:
+        """The line of `op`. If a `setting` of one of PyTorch's layers is at fault, its constructor."""
+        if op is None:
+            return {}
+        path = next((path for path, m in self.model.named_modules() if m is op.layer), None)
+        constructor = origins.made(op.layer) if op.layer is not None and op.in_library else None
+        return {"at": (constructor if setting else None) or op.at or constructor, "module": path}
+
+
+def trace(example: Example, training: bool = False, copy_inputs: bool = True) -> Trace:
+    """Run the model once. If it raises, the trace ends there, with the operation that `failed`."""
+    example = calling.fresh_inputs(example) if copy_inputs else example
+    with Trace(example.model) as record, suppress(Exception):
+        record.output = calling.call(example, training, copy_inputs=False)
+    return record

@@ -1,0 +1,101 @@
+"""The tensors inside any nesting of tuples, dicts, dataclasses and other objects."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
+from dataclasses import fields, is_dataclass
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn.utils.rnn import PackedSequence
+
+from nncompat.frameworks import Example
+
+_OPAQUE = (type, ModuleType, FunctionType, MethodType, torch.nn.Module, torch.Tensor, np.ndarray)
+_MAX_OBJECT_DEPTH = 4  # Enough for a cache of layers; too little to wander through a program.
+
+
+def children(value: Any) -> list[tuple[str, Any]]:
+    """What a container or a plain object holds. Empty for anything else."""
+    if isinstance(value, _OPAQUE):
+        return []
+    if isinstance(value, Mapping):
+        return [(str(key), item) for key, item in value.items()]
+    if isinstance(value, list | tuple | set | deque):
+        return list(zip(map(str, getattr(value, "_fields", range(len(value)))), value, strict=True))
+    if is_dataclass(value):
+        return [(field.name, getattr(value, field.name, None)) for field in fields(value)]
+    return list(getattr(value, "__dict__", {}).items())
+
+
+def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Everything that has no children, with its dotted path."""
+    pending: list[tuple[str, Any, tuple[int, ...], int]] = [(path, value, (), 0)]
+    while pending:
+        path, value, ancestors, objects = pending.pop()
+        inside = children(value)
+        objects += not isinstance(value, Mapping | list | tuple)
+        if not inside:
+            yield path, value
+        elif id(value) not in ancestors and objects <= _MAX_OBJECT_DEPTH:
+            line = (*ancestors, id(value))
+            pending += [(f"{path}.{k}".lstrip("."), v, line, objects) for k, v in reversed(inside)]
+
+
+def tensors(value: Any, path: str = "") -> dict[str, torch.Tensor]:
+    return {name: leaf for name, leaf in leaves(value, path) if isinstance(leaf, torch.Tensor)}
+
+
+def to_numpy(tensor: torch.Tensor) -> NDArray[Any]:
+    """A copy on the host. NumPy has no bfloat16, so that becomes float32."""
+    tensor = tensor.detach()
+    if tensor.is_nested:
+        tensor = tensor.to_padded_tensor(0)
+    tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+    dtype = torch.float32 if tensor.dtype == torch.bfloat16 else tensor.dtype
+    return tensor.to("cpu", dtype, copy=True).resolve_conj().resolve_neg().numpy()
+
+
+def arrays(output: Any) -> dict[str, NDArray[Any]]:
+    """Every tensor, array and number in a model's output."""
+    found = {}
+    for name, leaf in leaves(output, "output"):
+        if isinstance(leaf, torch.Tensor):
+            found[name] = to_numpy(leaf)
+        elif (
+            isinstance(leaf, np.ndarray | np.number | float)
+            and np.asarray(leaf).dtype.kind in "biufc"
+        ):
+            found[name] = np.array(leaf)
+    return found
+
+
+def input_tensors(example: Example) -> dict[str, torch.Tensor]:
+    """The arguments' tensors. A packed sequence's `batch_sizes` is bookkeeping, and left out."""
+    args, kwargs = example.args or (), example.kwargs
+    found = tensors({**{f"args.{i}": arg for i, arg in enumerate(args)}, **kwargs})
+    return {name: tensor for name, tensor in found.items() if not name.endswith(".batch_sizes")}
+
+
+def has_packed_input(example: Example) -> bool:
+    return any(
+        isinstance(x, PackedSequence) for x in (*example.inputs()[0], *example.kwargs.values())
+    )
+
+
+def with_inputs(example: Example, replacements: Mapping[str, torch.Tensor]) -> Example:
+    """The example in new containers, with the tensors at these paths replaced."""
+    memo: dict[int, Any] = {}
+    for _, leaf in leaves([example.args, example.kwargs]):
+        if not isinstance(leaf, list | dict | set | np.ndarray):
+            memo[id(leaf)] = leaf  # Only what a model could change in place is copied.
+    for name, tensor in input_tensors(example).items():
+        memo[id(tensor)] = replacements.get(name, tensor)
+    return Example(example.model, *deepcopy((example.args, example.kwargs), memo))
+
+
+def map_inputs(function: Callable[[torch.Tensor], torch.Tensor], example: Example) -> Example:
+    return with_inputs(example, {name: function(t) for name, t in input_tensors(example).items()})
