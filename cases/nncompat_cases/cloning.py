@@ -21,6 +21,7 @@ from nncompat_cases._weights import (
 from nncompat_cases.copying import model_copies
 from nncompat_cases.flattening import FLATTENS
 from nncompat_cases.numerics import gradients_are_finite
+from nncompat_cases.pytorch.copies import copy_is_independent
 from nncompat_fixtures import SEQ2SEQ, SIAMESE
 
 _FIX = "Make the clone share every weight, in its time-step copies too."
@@ -89,7 +90,7 @@ def siamese_flatten(trial: Trial) -> None:
     fix=_FIX,
     subjects=[SIAMESE, SEQ2SEQ],
     any_model=True,
-    requires=[model_copies, gradients_are_finite],
+    requires=[model_copies, copy_is_independent, gradients_are_finite],
     fault=step_copies_stay_private,
 )
 def clone_shares_every_step(trial: Trial) -> None:
@@ -100,7 +101,12 @@ def clone_shares_every_step(trial: Trial) -> None:
     twin = example.on(trial.framework.clone(example.model, share="weights and gradients"))
     disturb(trial, example.model)
     # Only training mode runs the time-step copies.
-    actual, expected = (trial.outputs(each, training=True) for each in (twin, example))
+    weights = distinct(weights_of(trial, example.model)).values()
+    values = [weight.clone() for weight in weights]
+    expected = trial.outputs(example, training=True)
+    for weight, before in zip(weights, values, strict=True):
+        weight.copy_(before)  # Forward may move weights, as it does a momentum teacher's.
+    actual = trial.outputs(twin, training=True)
     expect_same_outputs(
         trial,
         actual,

@@ -59,10 +59,10 @@ def save_and_load(trial: Trial) -> None:
     expect_equal(trial, actual, expected, "it comes back changed")
     before, after = (find_ties(trial, framework.parameters(each)) for each in (model, loaded))
     expect_same_ties(trial, before, after, "saving and loading")
-    if (expected := outputs_if_any(trial, example)) is not None:
+    if (outputs := outputs_if_any(trial, example)) is not None:
         with trial.attempt("running the loaded model"):
             actual = trial.outputs(example.on(loaded))
-        expect_same_outputs(trial, actual, expected, "the loaded model computes something else")
+        expect_same_outputs(trial, actual, outputs, "the loaded model computes something else")
         with trial.attempt("saving the model after it has run"):
             framework.reload(model)
 

@@ -35,8 +35,11 @@ def check(
     named = [os.fspath(model) for model in models if isinstance(model, str | os.PathLike)]
     factories = [model for model in models if not isinstance(model, str | os.PathLike)]
     runner = prepare_check(named, targets, inputs, keyword, jobs, timeout, fall_back=not factories)
-    runner.run()
+    if named or not factories:
+        runner.run()
     session = Session(runner.plan.waivers, runner.done, runner.targets)
+    for target in runner.plan.targets if runner.plan.patterns else ():
+        session.target_info(target)
     for subject in from_callables(factories, inputs):
         for key in runner.plan.add_model(subject, framework_of(subject)):
             run_cell(key, session)

@@ -108,7 +108,7 @@ def _repeats(finding: Finding, earlier: Finding) -> bool:
         return False
     if finding.line is None and earlier.line is None:
         return f"{finding.module}.".startswith(f"{earlier.module}.")
-    if finding.blames == "module" and finding.module == earlier.module:
+    if finding.blames == earlier.blames == "module" and finding.module == earlier.module:
         return True
     return (finding.file, finding.line) == (earlier.file, earlier.line)
 

@@ -1,5 +1,7 @@
 """The exceptions that have a meaning to the harness."""
 
+import re
+
 
 class UsageError(Exception):
     """Bad usage or input. The command prints the message and exits with 2."""
@@ -24,6 +26,6 @@ class Unavailable(Exception):
 
 def describe(error: BaseException, limit: int = 600) -> str:
     """The type and message of an exception, on one line."""
-    text = " ".join(str(error).split())
+    text = " ".join(re.sub(r"\x1b\[[\d;]*m", "", str(error)).split())  # PyTorch colours some.
     text = text if len(text) <= limit else f"{text[:limit]}..."
     return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -27,7 +27,8 @@ class Blame(TypedDict, total=False):
     """Where a failure comes from. An adapter may set it on an exception, as its `blame`."""
 
     at: Location | None
-    module: str | None
+    module: str | None  # The layer or attribute at fault.
+    inside: str | None  # Or, where a line is at fault, the layer that ran it.
 
 
 @cache

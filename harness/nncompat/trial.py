@@ -119,18 +119,19 @@ class Trial:
         *,
         fix: str | None = None,
         module: str | None = None,
+        inside: str | None = None,
         at: Location | None = None,
     ) -> bool:
         """Unless `holds`, record that `message` happened. The case goes on either way.
 
         `module` is the path of the layer or attribute at fault. `at` is the line, by default the
-        one that made `module`.
+        one that made `module`. If only a line is at fault, `inside` is the layer that ran it.
         """
         self.expectations += 1
         if holds:
             return True
         blames: Literal["line", "module", "model"] = (
-            "line" if at else "module" if module else "model"
+            "module" if module else "line" if at else "model"
         )
         at = at or self.locate(module)
         finding = Finding(
@@ -139,7 +140,7 @@ class Trial:
             expected=self._case.summary,
             file=at and locations.display(at.file),
             line=at and at.line,
-            module=module or None,
+            module=module or inside or None,
             blames=blames,
             fix=fix or self._case.fix,
         )
@@ -191,7 +192,8 @@ class Trial:
             if reason := self.framework.refusal(error):
                 raise NotApplicable(reason) from error
             self.error = error
-            blame: Blame = getattr(error, "blame", None) or {"at": locations.of_error(error)}
+            blame = getattr(error, "blame", None) or {"at": locations.of_error(error)}
+            blame = {} if details.keys() & {"at", "module"} else blame
             notes = "".join(f" ({note})" for note in getattr(error, "__notes__", []))
             self.fail(f"{action} raises {describe(error)}{notes}", **{**blame, **details})
 

@@ -1,7 +1,8 @@
 """Finding, by experiment, which dimension of each input holds the batch."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import islice, product
 from typing import Any
 
@@ -21,6 +22,18 @@ class Batch:
     example: Example
     size: int
     dims: dict[str, int]
+
+    @property
+    def dim(self) -> int:
+        return next(iter(self.dims.values()))
+
+    @property
+    def samples(self) -> list[int]:
+        """The few that experiments use."""
+        return list(dict.fromkeys([0, self.size - 1, *range(min(3, self.size))]))
+
+    def enlarged(self) -> Example:
+        return self.pick([0, *range(self.size)])
 
     def pick(self, samples: Sequence[int]) -> Example:
         tensors = trees.input_tensors(self.example)
@@ -84,45 +97,61 @@ def is_pairwise(changed: Any, size: int, sample: int) -> bool:
 
 @dataclass
 class Experiment:
-    """What happened to each output when the first sample, and then the last, was replaced."""
+    """What became of each output when one sample at a time was replaced."""
 
     batch: Batch
-    apart: list[str]
-    pairwise: list[str]
-    mixed: list[str]
+    larger: Outputs | None  # The outputs for one more sample, if the model takes that.
+    apart: list[str] = field(default_factory=list)
+    pairwise: list[str] = field(default_factory=list)
+    mixed: list[str] = field(default_factory=list)
+
+
+def _judged(outputs: Outputs) -> list[str]:
+    """A packed sequence's rows are not samples, and nor are the indices that sort them."""
+    packed = tuple(
+        name.removesuffix("batch_sizes") for name in outputs if name.endswith(".batch_sizes")
+    )
+    return [name for name in outputs if not name.startswith(packed)]
 
 
 def experiment(trial: Trial, batch: Batch, baseline: Outputs) -> Experiment | None:
     """None if the model does not take the changed batch."""
-    samples = (0, batch.size - 1)
+    result = Experiment(batch, larger=None)
     try:
-        outputs = [trial.outputs(batch.replacing(sample)) for sample in samples]
+        outputs = {sample: trial.outputs(batch.replacing(sample)) for sample in batch.samples}
     except Exception:
         return None
-    runs, result = [moved(trial, baseline, each) for each in outputs], Experiment(batch, [], [], [])
-    for name in baseline:
-        seen = [
-            (run[name], batch.size, s) for run, s in zip(runs, samples, strict=True) if name in run
-        ]
-        if any(changed.any() for changed, _, _ in seen):
-            if all(is_confined(*each) for each in seen):
-                result.apart.append(name)
-            else:
-                (
-                    result.pairwise if all(is_pairwise(*each) for each in seen) else result.mixed
-                ).append(name)
+    with suppress(Exception):
+        result.larger = trial.outputs(batch.enlarged())
+    runs = {sample: moved(trial, baseline, each) for sample, each in outputs.items()}
+    for name in _judged(baseline):
+        seen = [(run[name], batch.size, sample) for sample, run in runs.items() if name in run]
+        if not any(changed.any() for changed, _, _ in seen):
+            continue
+        grown = (result.larger or {}).get(name, baseline[name]).shape[:2] == (batch.size + 1,) * 2
+        if all(is_confined(*each) for each in seen):
+            result.apart.append(name)
+        elif grown and all(is_pairwise(*each) for each in seen):
+            result.pairwise.append(name)
+        elif baseline[name].dtype.kind in "fc":
+            result.mixed.append(name)
     return result
 
 
 def find_batch(trial: Trial, example: Example) -> tuple[Experiment | None, Experiment | None]:
-    """The first guess under which some output's samples stay apart, and the first guess of all."""
+    """The best guess under which some output's samples stay apart, and the first guess of all."""
     example.inputs()
     if trees.has_packed_input(example):
         trial.skip("a packed input cannot be cut into samples")
-    baseline, first = trial.outputs(example), None
+    baseline, first, fixed_size = trial.outputs(example), None, None
     for batch in guesses(example):
+        if fixed_size and batch.dim != fixed_size.batch.dim:
+            break
         if result := experiment(trial, batch, baseline):
             first = first or result
-            if result.apart:
+            if result.apart and result.larger is not None:
                 return result, first
-    return None, first
+            # A guess that cannot be resized may have left an input out. If not, it is a bug.
+            if result.apart and first.larger is None:
+                fixed_size = fixed_size or result
+    return fixed_size, first

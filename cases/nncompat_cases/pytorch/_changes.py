@@ -14,6 +14,7 @@ def fingerprint(value: Any) -> Any:
     """Equal for two values that hold the same data, even in two instances of a model."""
     parts: list[Any] = []
     for path, leaf in trees.leaves(value):
+        leaf = getattr(leaf, "__self__", leaf)  # A bound method holds its module.
         if isinstance(leaf, torch.nn.Module):
             leaf = fingerprint(leaf.state_dict())
         elif isinstance(leaf, torch.Tensor | np.ndarray):

@@ -14,7 +14,7 @@ class Poison(TorchDispatchMode):
     """Allocations at `sites`, by default all, are filled with NaN or ones; the rest with zeros."""
 
     def __init__(self, sites: set[Location | None] | None = None) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.sites = sites
         self.seen: dict[Location | None, None] = {}
 

@@ -20,7 +20,18 @@ else:
         for name in ("blame", "calling", "origins", "structure", "tracing", "trees")
     )
 
-__all__ = ["blame", "build_module", "calling", "is_stochastic", "model_case", "origins", "structure", "torch", "tracing", "trees"]
+__all__ = [
+    "blame",
+    "build_module",
+    "calling",
+    "is_stochastic",
+    "model_case",
+    "origins",
+    "structure",
+    "torch",
+    "tracing",
+    "trees",
+]
 
 
 def model_case(

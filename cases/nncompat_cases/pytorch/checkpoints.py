@@ -4,13 +4,13 @@ import copy
 from contextlib import suppress
 from typing import Any
 
-from nncompat import Example, Trial
+from nncompat import Blame, Example, Trial
 from nncompat_cases import _sources
 from nncompat_cases._outputs import difference
 from nncompat_cases._weights import train_step
 from nncompat_cases.numerics import gradients_are_finite
 from nncompat_cases.pytorch._changes import changed_attributes, fingerprints
-from nncompat_cases.pytorch._toolkit import build_module, model_case, structure
+from nncompat_cases.pytorch._toolkit import build_module, model_case, origins, structure, torch
 
 _MOST_SUSPECTS = 8
 
@@ -35,7 +35,13 @@ def _restored(trial: Trial, example: Example, state: Any, used: bool) -> Example
         or key not in state
         or getattr(own[key], "shape", 0) != getattr(state[key], "shape", 0)
     ]
-    details = {"module": odd[0], "at": None} if odd else {}
+    overrides = (type(module)._load_from_state_dict for module in fresh.model.modules())
+    at = (
+        origins.declared(example.model, odd[0])
+        if odd
+        else next(filter(None, map(origins.defined, overrides)), None)
+    )
+    details = Blame(at=at, module=odd[0] if odd else None) if at or odd else {}
     fix = "Register it in __init__, with its final shape, so that a new model has it too."
     with trial.attempt("loading a checkpoint into a new model", fix=fix, **details):
         fresh.model.load_state_dict(state)
@@ -77,11 +83,20 @@ def _unsaved(trial: Trial, state: Any, used: bool, expected: list[Any]) -> str |
 def checkpoint_restores_the_model(trial: Trial) -> None:
     """A new instance that loads a trained model's state dict computes what that model does."""
     example = _trained(trial)
+    extras = (type(module).get_extra_state for module in example.model.modules())
     with trial.attempt(
         "torch.load(weights_only=True) of the state dict",
+        at=next(filter(None, map(origins.returning, extras)), None),
         fix="Keep only tensors, numbers, strings and plain containers in the state dict.",
     ):
         state = structure.through_file(example.model.state_dict(), weights_only=True)
+    nested = [key.removeprefix("0.") for key in torch.nn.Sequential(example.model).state_dict()]
+    trial.expect(
+        nested == list(state),
+        "inside another module, the model's state dict has other keys",
+        at=origins.defined(type(example.model).state_dict),
+        fix="Pass destination, prefix and keep_vars on to super().state_dict.",
+    )
     expected = _both_modes(trial, example)
     for used in (False, True):
         restored = _restored(trial, example, state, used)
@@ -92,5 +107,7 @@ def checkpoint_restores_the_model(trial: Trial) -> None:
         message = (
             f"{which} gives another output{f', as {name} is not restored' if name else ''}: {found}"
         )
-        if not trial.expect(not found, message, module=name):
+        if not trial.expect(
+            not found, message, module=name, at=origins.declared(example.model, name) if name else None
+        ):
             break

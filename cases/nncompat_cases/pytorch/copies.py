@@ -63,7 +63,7 @@ def copy_is_independent(trial: Trial) -> None:
     for stage in ("the original has changed", "both have changed"):
         expected = trial.outputs(example)
         disturb(trial, example.model)
-        with trial.attempt("running a copy", **({"module": link, "at": None} if link else {})):
+        with trial.attempt("running a copy", **({"module": link} if link else {})):
             found = difference(trial, trial.outputs(twin), expected)
         message = f"once {stage}, the copy's output is not what its own weights give: {found}"
         if not trial.expect(not found, message, module=link):

@@ -1,22 +1,18 @@
-"""One call, or one instance, does not leak into another."""
+"""One call does not leak into the next."""
 
-import inspect
 from collections.abc import Iterator
 from contextlib import suppress
 
 from nncompat import Example, Trial, first_difference
 from nncompat_cases import _sources
 from nncompat_cases._outputs import difference
-from nncompat_cases._weights import disturb, summarise, train_step
-from nncompat_cases.numerics import gradients_are_finite
+from nncompat_cases._weights import disturb
 from nncompat_cases.pytorch._changes import changed_attributes, fingerprints
 from nncompat_cases.pytorch._toolkit import (
     build_module,
     calling,
     model_case,
     structure,
-    torch,
-    tracing,
     trees,
 )
 from nncompat_cases.pytorch.state import evaluation_repeats
@@ -71,7 +67,7 @@ def history_does_not_matter(trial: Trial) -> None:
             first = trial.outputs(later)
         except Exception:
             continue
-        with trial.attempt(f"a call after one with {change}", module=culprit, at=None):
+        with trial.attempt(f"a call after one with {change}", module=culprit):
             again, second = trial.outputs(example.on(later.model)), trial.outputs(other)
         found = difference(trial, again, expected) or difference(trial, second, first)
         if not trial.expect(
@@ -87,59 +83,3 @@ def history_does_not_matter(trial: Trial) -> None:
         trial.expect(
             not found, f"the output comes from weights since changed: {found}", module=culprit
         )
-
-
-def _hands_out_shared_weights(factory: object) -> bool:
-    """Whether the factory itself names a model or a tensor that was made outside it."""
-    with suppress(TypeError):
-        seen = inspect.getclosurevars(getattr(factory, "func", factory))  # type: ignore[arg-type]
-        given = [
-            seen.nonlocals,
-            seen.globals,
-            getattr(factory, "args", ()),
-            getattr(factory, "__defaults__", ()),
-        ]
-        return any(isinstance(x, torch.nn.Module | torch.Tensor) for _, x in trees.leaves(given))
-    return False
-
-
-@model_case(
-    kind="sharing",
-    source=_sources.MODULES,
-    fix="Create it in __init__. A class attribute or a default argument is made once, for all instances.",
-    requires=[gradients_are_finite, evaluation_repeats],
-)
-def instances_are_independent(trial: Trial) -> None:
-    """Training one instance of the model does not change another."""
-    example = build_module(trial)
-    if trial.reused_tensors() and _hands_out_shared_weights(trial.factory):
-        trial.skip("the factory returns the same weights on each call")
-    other = trial.build(variant=1)
-    start, expected = fingerprints(example.model), trial.outputs(other)
-    settled = fingerprints(other.model)
-    for _ in range(2):
-        train_step(trial, example)
-    trial.outputs(trial.build(variant=2))
-    written = changed_attributes(example.model, start)
-    shared = [name for name in trial.reused_tensors() if name in written]
-    shared = shared or changed_attributes(other.model, settled)
-    found = difference(trial, trial.outputs(other), expected)
-    if found and not shared:
-        record, held = (
-            tracing.trace(example, training=True),
-            structure.addresses(example.model).values(),
-        )
-        outside = (
-            op
-            for op in record.ops
-            for t in op.written
-            if record.producer(t) is None and structure.memory_of(t) not in held
-        )
-        trial.fail(
-            f"training one instance changes another's output: {found}",
-            **record.blame(next(outside, None)),
-        )
-    is_harmful = bool(found) or any(name in trial.reused_tensors() for name in shared)
-    trial.expect(
-        not is_harmful, f"two instances share {summarise(shared)}", module=next(iter(shared), None)
-    )

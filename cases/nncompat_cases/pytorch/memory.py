@@ -21,7 +21,7 @@ def _run(
 ) -> tuple[Example, Any, list[Location | None]]:
     """A new model and its outputs in both modes, with the allocations at `sites` poisoned."""
     with _poison.Poison(sites) as poison:
-        example, outputs = trial.build(), {}
+        example, outputs = trial.build(), dict[str, Any]()
         example.inputs()
         for mode, training in {"evaluation": False, "training": True}.items():
             with suppress(Exception):  # Then outputs are missing, which is a difference too.

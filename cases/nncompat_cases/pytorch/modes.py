@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
-from nncompat import Trial, caller
+from nncompat import Location, Trial, caller
 from nncompat_cases import _sources
+from nncompat_cases._weights import summarise
 from nncompat_cases.numerics import outputs_are_numbers
+from nncompat_cases.prerequisites import model_builds
 from nncompat_cases.pytorch._toolkit import (
     build_module,
     calling,
@@ -21,40 +25,59 @@ if TYPE_CHECKING:
     from nncompat.frameworks.torch.tracing import Op, Trace
 
 
+@contextmanager
+def _switches_to(mode: bool) -> Iterator[list[Location]]:
+    """The user's lines that put a layer into this mode during the block."""
+    lines: list[Location] = []
+    sound_train = torch.nn.Module.train
+
+    def train(self: Any, mode_given: bool = True, **named: bool) -> Any:
+        if (wanted := named.get("mode", mode_given)) == mode and (line := caller()):
+            lines.append(line)
+        return sound_train(self, wanted)
+
+    with patch.object(torch.nn.Module, "train", train):
+        yield lines
+
+
 @model_case(
     kind="state",
     source=_sources.MODULES,
-    fix="Leave the mode to the caller. An override of train() calls super().train(mode) and returns self.",
+    fix="End the override of train() with `return self`.",
+    requires=[model_builds],
+)
+def eval_returns_the_model(trial: Trial) -> None:
+    """`model = model.eval()` keeps the model."""
+    model = build_module(trial).model
+    returned = model.eval()
+    message = f"eval() returns {type(returned).__name__}, not the model"
+    trial.expect(returned is model, message, at=origins.defined(type(model).train))
+
+
+@model_case(
+    kind="state",
+    source=_sources.MODULES,
+    fix="Leave the mode to the caller. An override of train() passes `mode` on to super().train.",
     requires=[outputs_are_numbers],
 )
 def mode_is_the_callers(trial: Trial) -> None:
-    """eval() reaches every layer and returns the model, and a call does not undo it."""
+    """eval() reaches every layer, and a call does not undo it."""
     example = build_module(trial)
     model = example.model
-    overrides = [
-        type(m).train for m in model.modules() if type(m).train is not torch.nn.Module.train
-    ]
-    override = origins.defined(overrides[0]) if overrides else None
-    trial.expect(model.eval() is model, "eval() does not return the model", at=override)
-    left = [name or "the model" for name, module in model.named_modules() if module.training]
-    if not trial.expect(
-        not left, f"eval() leaves {', '.join(left[:3])} in training mode", at=override
-    ):
-        return
-    switches, sound_train = [], torch.nn.Module.train
-
-    def train(self: Any, mode: bool = True) -> Any:
-        switches.append(caller())
-        return sound_train(self, mode)
-
+    with _switches_to(True) as lines:
+        calling.set_mode(model, False)
+    if left := [name or "the model" for name, module in model.named_modules() if module.training]:
+        overrides = (origins.defined(type(module).train) for module in model.modules())
+        at = next(filter(None, (*lines, *overrides)), None)
+        trial.fail(f"eval() leaves {summarise(left)} in training mode", at=at)
     for training, mode in {False: "evaluation", True: "training"}.items():
         calling.set_mode(model, training)
-        with patch.object(torch.nn.Module, "train", train):
+        with _switches_to(not training) as lines:
             tracing.trace(example, training)
         # Putting a frozen part into evaluation mode while the rest trains is common, and right.
         flipped = not model.training if training else any(m.training for m in model.modules())
-        at = next(filter(None, switches), None)
-        trial.expect(not flipped, f"a call takes the model out of {mode} mode", at=at)
+        message = f"a call takes the model out of {mode} mode"
+        trial.expect(not flipped, message, at=lines[-1] if lines else None)
 
 
 def _is_dropout(op: Op) -> bool:
@@ -100,7 +123,7 @@ def _is_handmade_dropout(record: Trace, op: Op) -> bool:
     kind="state",
     source=_sources.MODULES,
     fix="Pass training=self.training, or use an nn.Dropout that is a registered child of the model.",
-    requires=[outputs_are_numbers],
+    requires=[mode_is_the_callers],
 )
 def evaluation_has_no_dropout(trial: Trial) -> None:
     """Dropout is off in evaluation mode. Sampling on purpose, as a VAE does, is fine."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from nncompat import Trial
+from nncompat import Blame, Trial
 from nncompat_cases import _sources
 from nncompat_cases.pytorch._toolkit import (
     build_module,
@@ -14,13 +14,14 @@ from nncompat_cases.pytorch._toolkit import (
     tracing,
     trees,
 )
-from nncompat_cases.pytorch.dtypes import runs_in_bfloat16
+from nncompat_cases.pytorch.dtypes import runs_in_bfloat16, runs_in_float16
 
 if TYPE_CHECKING:
     from nncompat.frameworks.torch.tracing import Op, Trace
 
-_RUINED = 0.2  # Fifty roundings in bfloat16.
-_SUDDEN = 10  # The growth of the error within one line that marks it as the cause.
+_WRONG = 0.05  # In the output: a dozen roundings in bfloat16.
+_RUINED = 0.1  # In one operation's result.
+_SUDDEN = 10  # The growth of the error within one operation that marks it as the cause.
 
 
 def _error(rough: Any, exact: Any) -> float:
@@ -28,9 +29,13 @@ def _error(rough: Any, exact: Any) -> float:
     if rough.shape != exact.shape or not (rough.is_floating_point() and exact.is_floating_point()):
         return 0.0
     rough, exact = (t.detach().to_dense().double() for t in (rough, exact))
-    usable = exact.abs() < 1e8
+    usable = exact.abs() < 1e8  # The rest stand in for minus infinity.
     size = exact[usable].norm().item()
-    return (rough - exact)[usable].norm().item() / size if size > 1e-6 else 0.0
+    return (
+        (rough - exact)[usable].nan_to_num(torch.inf, torch.inf, torch.inf).norm().item() / size
+        if size > 1e-6
+        else 0.0
+    )
 
 
 def _decisions_differ(rough: Op, exact: Op) -> bool:
@@ -48,9 +53,54 @@ def _ruining_op(rough: Trace, exact: Trace) -> Op | None:
         before = max(map(_error, ours.inputs, theirs.inputs), default=0)
         after = max(map(_error, ours.outputs, theirs.outputs), default=0)
         is_step = ours.name.strip("_") in ("round", "floor", "ceil", "sign", "trunc")
-        if after > _RUINED / 2 and after > _SUDDEN * before and ours.outputs[0].numel() > 1:
-            return None if is_step or ours.in_library else ours
+        if after > _RUINED and after > _SUDDEN * before and ours.outputs[0].numel() > 1:
+            return None if is_step or ours.in_library else _lossy_cast(rough, ours) or ours
     return None
+
+
+def _lossy_cast(record: Trace, culprit: Op) -> Op | None:
+    """The cast of large integers, such as positions, whose lost digits `culprit` brings out."""
+    for op in record.ops:
+        if len(op.inputs) == len(op.outputs) == 1 and op.inputs[0].shape == op.outputs[0].shape:
+            whole, cast = op.inputs[0], op.outputs[0]
+            is_cast = (
+                op.name in ("to", "type")
+                and cast.is_floating_point()
+                and not whole.is_floating_point()
+            )
+            if is_cast and (cast.long() != whole).any() and culprit in record.downstream(cast):
+                return op
+    return None
+
+
+def _check_accuracy(trial: Trial, dtype: str) -> None:
+    example = build_module(trial)
+    if is_stochastic(trial, example):
+        trial.skip("the model samples, and draws other numbers in another type")
+    # Both get the same rounded weights and inputs, so that only the arithmetic differs.
+    rough = trial.framework.cast(trial.build(), dtype)
+    with torch.no_grad():
+        for weight, rounded in zip(
+            example.model.parameters(), rough.model.parameters(), strict=False
+        ):
+            weight.copy_(rounded)
+    originals, rounded_inputs = trees.input_tensors(example), trees.input_tensors(rough)
+    exact = trees.with_inputs(
+        example, {name: rounded_inputs[name].to(t.dtype) for name, t in originals.items()}
+    )
+    ours, theirs = (trial.outputs(each) for each in (rough, exact))
+    errors = (
+        _error(torch.tensor(ours[n]), torch.tensor(v)) for n, v in theirs.items() if n in ours
+    )
+    worst, culprit, cause = max(errors, default=0), None, Blame()
+    if worst > _WRONG:
+        record = tracing.trace(rough)
+        culprit = _ruining_op(record, tracing.trace(exact))
+        cause = record.blame(culprit)
+    message = (
+        f"in {dtype} the output is off by {worst:.0%}, which starts at {culprit and culprit.name}"
+    )
+    trial.expect(culprit is None, message, **cause)
 
 
 @model_case(
@@ -62,30 +112,15 @@ def _ruining_op(rough: Trace, exact: Trace) -> Op | None:
 )
 def bfloat16_is_accurate(trial: Trial) -> None:
     """In bfloat16, no single step turns rounding into an output that is simply wrong."""
-    example = build_module(trial)
-    if is_stochastic(trial, example):
-        trial.skip("the model samples, and draws other numbers in another type")
-    # Both get the same rounded weights and inputs, so that only the arithmetic differs.
-    rough = trial.framework.cast(trial.build(), "bfloat16")
-    with torch.no_grad():
-        for weight, rounded in zip(
-            example.model.parameters(), rough.model.parameters(), strict=False
-        ):
-            weight.copy_(rounded)
-    exact = trees.map_inputs(
-        lambda t: t.bfloat16().to(t.dtype) if t.is_floating_point() else t, example
-    )
-    ours, theirs = (trial.outputs(each) for each in (rough, exact))
-    errors = (
-        _error(torch.tensor(ours[name]), torch.tensor(values))
-        for name, values in theirs.items()
-        if name in ours
-    )
-    worst, culprit, record = max(errors, default=0), None, None
-    if worst > _RUINED / 4:
-        record = tracing.trace(rough)
-        culprit = _ruining_op(record, tracing.trace(exact))
-    message = (
-        f"in bfloat16 the output is off by {worst:.0%}, which starts at {culprit and culprit.name}"
-    )
-    trial.expect(culprit is None, message, **(record.blame(culprit) if record else {}))
+    _check_accuracy(trial, "bfloat16")
+
+
+@model_case(
+    kind="dtype",
+    source=_sources.ACCURACY,
+    fix="Compute this part in float32 and cast the result: float16 ends at 65,504.",
+    requires=[runs_in_float16],
+)
+def float16_is_accurate(trial: Trial) -> None:
+    """In float16, no overflow on the way leaves an output that is finite but wrong."""
+    _check_accuracy(trial, "float16")

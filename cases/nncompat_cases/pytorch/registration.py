@@ -58,9 +58,11 @@ def weights_are_registered(trial: Trial) -> None:
 
 def _made_or_hidden(example: Example, known: set[Any], training: bool) -> dict[Any, Any]:
     """The parameters and stateful layers that a call uses but `known` lacks, with their cause."""
-    record, found = tracing.trace(example, training), {}
+    record, found = tracing.trace(example, training), dict[Any, Any]()
     for op in record.ops:
-        stray = [t for t in op.inputs if isinstance(t, torch.nn.Parameter) and t.requires_grad]
+        stray: list[Any] = [
+            t for t in op.inputs if isinstance(t, torch.nn.Parameter) and t.requires_grad
+        ]
         if op.in_library and op.layer is not None:
             stray += op.layer.buffers(recurse=False) if op.layer not in known else ()
         for tensor in stray:

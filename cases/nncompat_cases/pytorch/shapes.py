@@ -12,6 +12,7 @@ from nncompat_cases import _sources
 from nncompat_cases._outputs import Outputs, difference, expect_same_outputs
 from nncompat_cases.pytorch._batches import Batch, Experiment, find_batch, is_confined
 from nncompat_cases.pytorch._toolkit import is_stochastic, model_case, torch, tracing, trees
+from nncompat_cases.pytorch.history import history_does_not_matter
 from nncompat_cases.pytorch.state import evaluation_repeats
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def _side_by_side(
 
 def _mixing_op(trial: Trial, batch: Batch) -> Blame:
     """The first operation through which one sample reaches the others."""
-    for sample in (0, batch.size - 1):
+    for sample in batch.samples:
         record, pairs = _side_by_side(trial, batch.example, batch.replacing(sample))
         for ours, theirs in pairs:
             for a, b in zip(ours.outputs, theirs.outputs, strict=False):
@@ -66,28 +67,24 @@ def _outer_broadcast(record: Trace, size: int) -> Op | None:
 
 
 def _takes_unbatched_input(record: Trace) -> bool:
-    """Whether PyTorch's own layers see a single sequence or image, so that there is no batch."""
-    sequences = torch.nn.RNNBase, torch.nn.MultiheadAttention
+    """Whether the first of PyTorch's own layers that can tell sees one sequence or one image."""
     for op in record.ops:
         if op.name.startswith("conv") and len(op.inputs) > 1:
             return op.inputs[0].ndim < op.inputs[1].ndim
-        if isinstance(op.layer, sequences) and op.inputs:
-            return (op.inputs[0].ndim == 2 and op.name == "unsqueeze") or (
-                op.name.startswith("multi_head") and op.inputs[0].ndim == 2
-            )
+        if op.name == "multi_head_attention_forward":
+            return op.inputs[0].ndim == 2
+        if isinstance(op.layer, torch.nn.RNNBase):
+            return op.name == "unsqueeze"  # It adds the batch dimension itself.
     return False
 
 
-def _grows_with_batch(trial: Trial, batch: Batch, names: list[str]) -> list[str]:
-    """The outputs that have a part for each sample, and not just a dimension of the same size."""
-    baseline = trial.outputs(batch.example)
-    try:
-        larger = trial.outputs(batch.pick([0, *range(batch.size)]))
-    except Exception:
-        inputs = trees.input_tensors(batch.example)
-        is_plain = len(inputs) == 1 and set(batch.dims.values()) == {0}
-        return [name for name in names if is_plain and baseline[name].shape[:1] == (batch.size,)]
-    return [name for name in names if name in larger and larger[name].shape != baseline[name].shape]
+def _mixed_per_sample(result: Experiment, baseline: Outputs) -> list[str]:
+    """Of the mixed outputs, those with a part for each sample. A loss over the batch has none."""
+    batch, larger = result.batch, result.larger
+    if larger is None:
+        is_plain = len(trees.input_tensors(batch.example)) == 1 and batch.dim == 0
+        return [n for n in result.mixed if is_plain and baseline[n].shape[:1] == (batch.size,)]
+    return [n for n in result.mixed if n in larger and larger[n].shape != baseline[n].shape]
 
 
 def _is_graph(example: Example, size: int) -> bool:
@@ -101,7 +98,7 @@ def _is_graph(example: Example, size: int) -> bool:
     source=_sources.BROADCASTING,
     fix="Check which dimension this works along: batch_first, dim=, a reshape where a transpose "
     "is meant, or a reduction that takes in the batch.",
-    requires=[evaluation_repeats],
+    requires=[history_does_not_matter],
 )
 def samples_are_independent(trial: Trial) -> None:
     """In evaluation mode, a sample's output does not depend on the rest of the batch."""
@@ -111,19 +108,19 @@ def samples_are_independent(trial: Trial) -> None:
     if result is None or not (result.apart or result.mixed or result.pairwise):
         trial.skip("it needs a batch of at least two different samples")
     batch = result.batch
-    if result.pairwise or (first and first.pairwise):
+    if first and first.pairwise:
         record = tracing.trace(example)
-        if op := _outer_broadcast(record, (first or result).batch.size):
+        if op := _outer_broadcast(record, first.batch.size):
             trial.fail(
                 "a column and a vector broadcast to a matrix, which pairs each sample with every other",
                 **record.blame(op),
             )
-    mixed = _grows_with_batch(trial, batch, result.mixed) if result.mixed else []
+    mixed = _mixed_per_sample(result, trial.outputs(example)) if result.mixed else []
     if not found:
         has_no_batch = _is_graph(example, batch.size) or _takes_unbatched_input(
             tracing.trace(example)
         )
-        if not mixed or has_no_batch or next(iter(batch.dims.values())) != 0:
+        if not mixed or has_no_batch or batch.dim != 0:
             trial.skip("no output has a part of its own for each sample")
     message = f"changing one sample changes {', '.join(mixed[:3])} for the others"
     trial.expect(not mixed, message, **(_mixing_op(trial, batch) if mixed else {}))
@@ -162,9 +159,8 @@ def batch_size_is_free(trial: Trial) -> None:
     if result is None:
         trial.skip("it needs a batch of at least two samples, with an output for each")
     batch, whole, errors = result.batch, trial.outputs(example), []
-    samples = list(dict.fromkeys([0, batch.size - 1, *range(min(4, batch.size))]))
     compares = not is_stochastic(trial, example)
-    for sample in samples:
+    for sample in batch.samples:
         alone = batch.pick([sample])
         try:
             part = trial.outputs(alone)
@@ -189,11 +185,11 @@ def batch_size_is_free(trial: Trial) -> None:
             not found, f"a sample alone gives another output than in its batch: {found}", **cause
         ):
             return
-    if len(errors) == len(samples):
+    if len(errors) == len(batch.samples):
         with trial.attempt("a batch of one", **_where_ranks_part(trial, batch, batch.pick([0]))):
             raise errors[0]
     with trial.attempt(f"a batch of {batch.size + 1}"):
-        trial.outputs(batch.pick([0, *range(batch.size)]))
+        trial.outputs(batch.enlarged())
 
 
 def _relaid(tensor: Any) -> Any:

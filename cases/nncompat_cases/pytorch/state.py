@@ -1,6 +1,6 @@
 """What a call leaves behind: in its inputs, in the model, and in the process."""
 
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any
 from unittest.mock import patch
 
@@ -20,6 +20,7 @@ from nncompat_cases.pytorch._toolkit import (
     tracing,
     trees,
 )
+from nncompat_cases.pytorch.modes import mode_is_the_callers
 
 
 def _contents(example: Example) -> dict[str, Any]:
@@ -59,7 +60,7 @@ def inputs_are_left_alone(trial: Trial) -> None:
     kind="state",
     source=_sources.MODULES,
     fix="Change state only if self.training, and reset what belongs to one call at its start.",
-    requires=[outputs_are_numbers],
+    requires=[mode_is_the_callers],
 )
 def evaluation_repeats(trial: Trial) -> None:
     """In evaluation mode, the same input and seed give the same output, and no weight or buffer moves."""
@@ -156,31 +157,27 @@ def trains_after_inference(trial: Trial) -> None:
 )
 def forward_leaves_globals(trial: Trial) -> None:
     """A call does not reseed the generator, or change the default type or the gradient mode."""
-    example, callers = trial.build(), {}
+    example, callers = trial.build(), dict[str, Any]()
 
     def noting(name: str) -> Any:
         original = getattr(torch, name)
         return lambda *args: (callers.setdefault(name, caller()), original(*args))[1]
 
-    for training in (False, True):
+    for training, tracking in ((False, False), (True, True)):
         dtype, draws = torch.get_default_dtype(), []
-        with ExitStack() as stack, torch.enable_grad():
+        with ExitStack() as stack, torch.set_grad_enabled(tracking):
             for name in ("manual_seed", "set_default_dtype"):
                 stack.enter_context(patch(f"torch.{name}", noting(name)))
             for seed in (1, 2):
                 trial.reseed(seed)
-                with suppress(Exception):
-                    calling.call(example, training)
+                record = tracing.trace(example, training)
                 draws.append(torch.rand(2).tolist())
-            tracks_gradients = torch.is_grad_enabled()
+            is_switched = torch.is_grad_enabled() != tracking
         message = "each call reseeds the global generator, so every later draw repeats"
         trial.expect(draws[0] != draws[1], message, at=callers.get("manual_seed"))
         message = f"a call sets the default type to {torch.get_default_dtype()}"
         trial.expect(
             torch.get_default_dtype() == dtype, message, at=callers.get("set_default_dtype")
         )
-        at = None
-        if not tracks_gradients:
-            with torch.enable_grad():
-                at = tracing.trace(example, training).no_grad_at
-        trial.expect(tracks_gradients, "a call leaves gradients switched off", at=at)
+        message = f"a call leaves gradients switched {'off' if tracking else 'on'} for its caller"
+        trial.expect(not is_switched, message, at=record.last_switch)

@@ -3,11 +3,14 @@
 import multiprocessing
 import re
 import signal
+import sys
 import threading
 import uuid
 from collections.abc import Callable
 from concurrent.futures import wait
+from multiprocessing.context import SpawnContext, SpawnProcess
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
 from pebble import ProcessExpired, ProcessPool
@@ -37,6 +40,24 @@ class Interrupted(Exception):
     """The run was told to stop."""
 
 
+class _Process(SpawnProcess):
+    """Starts without running the caller's script again, which has no part in a worker's tasks."""
+
+    _starting = threading.Lock()
+
+    def start(self) -> None:
+        with self._starting:
+            script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+            try:
+                super().start()
+            finally:
+                sys.modules["__main__"] = script
+
+
+class _Context(SpawnContext):
+    Process = _Process
+
+
 class Worker:
     """Serves one target and one of the user's modules: what is imported cannot be undone."""
 
@@ -45,7 +66,7 @@ class Worker:
         self.target: Target | None = None
         self._log, self._stop = logs / f"{uuid.uuid4().hex}.log", stop
         self._pid: int | None = None
-        context: Any = multiprocessing.get_context("spawn")
+        context: Any = _Context()
         self._pool = ProcessPool(max_workers=1, context=context)
 
     def call(self, timeout: float, function: Callable[..., T], *args: Any) -> T:

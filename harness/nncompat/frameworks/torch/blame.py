@@ -78,7 +78,7 @@ def _overwriter(record: Trace, shape: str, node: str | None) -> Op | None:
     exact = [op for op in matching if structure.memory_of(op.written[0]) in saved]
     # The error's node is the one that saved the tensor, or in some releases the one that wrote it.
     overwriting = [op for op in exact if op.nodes[0] is None or op.nodes[0].name() != node]
-    return (overwriting or exact or matching or writers or [None])[-1]
+    return next(reversed(overwriting or exact or matching or writers), None)
 
 
 def carried_graphs(model: torch.nn.Module) -> dict[str, torch.Tensor]:
@@ -97,7 +97,9 @@ def _stray_operand(record: Trace, op: Op, message: str) -> torch.Tensor | None:
         structure.float_type(record.model),
     )
     if re.search(r"(?i)ind(ex|ices).*\b(long|int)", message):
-        return floats[-1] if floats else None
+        return next((t for t in reversed(floats) if not isinstance(t, torch.nn.Parameter)), None)
+    if torch.is_autocast_enabled() or torch.is_autocast_cpu_enabled():
+        return next((tensor for tensor in floats if tensor.dtype == torch.float32), None)
     return next((tensor for tensor in floats if tensor.dtype != dtype), None)
 
 
@@ -137,7 +139,18 @@ def first_nan(example: Example, training: bool = False) -> Blame:
             tensor, source = _first_not_finite(op.inputs), op
     is_stored = tensor is not None and tensor.isnan().any()
     path = structure.path_of(example.model, tensor) if tensor is not None and is_stored else None
-    return {"module": path} if path else record.blame(source)
+    return {"module": path} if path else record.blame(_lost_epsilon(record, source) or source)
+
+
+def _lost_epsilon(record: Trace, op: Op | None, hops: int = 3) -> Op | None:
+    """An operation shortly before `op` whose guard against zero is itself zero in its type."""
+    if op is None or not op.outputs or not op.outputs[0].is_floating_point():
+        return None
+    numbers = [x for x in (*op.args, *op.kwargs.values()) if isinstance(x, float) and x]
+    if any(torch.tensor(number, dtype=op.outputs[0].dtype) == 0 for number in numbers):
+        return op
+    earlier = (_lost_epsilon(record, record.producer(t), hops - 1) for t in op.inputs if hops)
+    return next(filter(None, earlier), None)
 
 
 def watch_backward(example: Example, is_culprit: Any) -> tuple[Trace, list[Op]]:

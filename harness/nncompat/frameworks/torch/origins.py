@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import wraps
 from itertools import count
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ _HOOKS = {
 class _Origin(NamedTuple):
     order: int
     at: Location
+    first_at: Location
 
 
 # For a module, by attribute name, with "" for the module itself. For a parameter, only "".
@@ -38,7 +39,7 @@ def _note(owner: Any, name: str, direct: bool) -> None:
     """A line that sets it `direct`ly replaces an earlier one. A library doing so later does not."""
     known = _origins.setdefault(owner, {})
     if (direct or name not in known) and (at := locations.caller()):
-        known[name] = _Origin(next(_clock), at)
+        known[name] = _Origin(next(_clock), at, known[name].first_at if name in known else at)
 
 
 def _called_by_user() -> bool:
@@ -120,13 +121,28 @@ def locate(model: nn.Module, path: str) -> Location | None:
     return locations.of_definition(vars(model).get("function", type(model).forward))
 
 
+def declared(model: nn.Module, path: str) -> Location | None:
+    """The line that first set `path`, which is where it could be made a buffer."""
+    origin = _origin(model, path)
+    return origin.first_at if origin else None
+
+
+def carry_over(original: nn.Module, copy: nn.Module) -> None:
+    for source, twin in zip(original.modules(), copy.modules(), strict=False):
+        _origins[twin] = dict(_origins.get(source, {}))
+
+
 def latest(model: nn.Module, paths: list[str]) -> str:
     """The path that was set last. Of two tied tensors, that is the one that made the tie."""
     return max(paths, key=lambda path: origin.order if (origin := _origin(model, path)) else -1)
 
 
 def defined(function: Any) -> Location | None:
-    """Where the user defined `function`. None if it is a library's."""
+    """Where the user defined a function or a class. None if it is a library's."""
+    if isinstance(function, type):
+        with suppress(OSError, TypeError):
+            file, line = inspect.getfile(function), inspect.getsourcelines(function)[1]
+            return locations.innermost([Location(file, line)])
     return locations.of_definition(function)
 
 

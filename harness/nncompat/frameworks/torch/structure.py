@@ -5,6 +5,7 @@ import io
 import pickle
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from types import MethodType
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from torch import nn
 from nncompat import locations
 from nncompat.errors import NotApplicable
 from nncompat.frameworks import Sharing
-from nncompat.frameworks.torch import calling, trees
+from nncompat.frameworks.torch import calling, origins, trees
 
 _BOOKKEEPING = frozenset(vars(nn.Module()))
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks")
@@ -25,7 +26,7 @@ def join(path: str, name: str) -> str:
 
 def attributes(model: nn.Module) -> dict[str, Any]:
     """By path, what each module holds besides its parameters and children."""
-    found = {}
+    found: dict[str, Any] = {}
     for path, module in model.named_modules():
         own = {
             k: v for k, v in vars(module).items() if k not in _BOOKKEEPING or (k in _HOOKS and v)
@@ -38,6 +39,7 @@ def held_tensors(model: nn.Module) -> dict[str, torch.Tensor]:
     """The tensors in buffers and plain attributes, and in layers that are not registered."""
     found, registered = {}, set(model.modules())
     for name, leaf in trees.leaves(attributes(model)):
+        leaf = leaf.__self__ if isinstance(leaf, MethodType) else leaf
         if isinstance(leaf, torch.Tensor):
             found[name] = leaf
         elif isinstance(leaf, nn.Module) and leaf not in registered:
@@ -96,7 +98,7 @@ def _blaming_attribute(model: nn.Module, operation: Callable[[Any], object]) -> 
             try:
                 operation(value)
             except Exception:
-                at = locations.of_definition(value) if isinstance(value, type) else None
+                at = origins.defined(value) if isinstance(value, type) else None
                 error.blame = {"module": path, "at": at}  # type: ignore[attr-defined]
                 break
         raise
@@ -115,7 +117,9 @@ def clone(model: nn.Module, share: Sharing) -> nn.Module:
         memo[id(weight)] = alias if share == "weights" else weight
     registered = {id(part): part for part in (*model.modules(), *model.parameters())}
     with _blaming_attribute(model, lambda value: copy.deepcopy(value, dict(registered))):
-        return copy.deepcopy(model, memo)
+        twin = copy.deepcopy(model, memo)
+    origins.carry_over(model, twin)
+    return twin
 
 
 def through_file(value: Any, weights_only: bool) -> Any:

@@ -69,7 +69,8 @@ class Trace(TorchFunctionMode):
         self.failed: Op | None = None
         self.output: Any = None
         self._producers: dict[int, Op] = {}
-        self.no_grad_at: Location | None = None
+        self._no_grad_at: Location | None = None
+        self.last_switch: Location | None = None  # Of the gradient mode.
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -78,10 +79,11 @@ class Trace(TorchFunctionMode):
         name = getattr(func, "__name__", "")
         if name in ("__get__", "__set__"):
             name = getattr(getattr(func, "__self__", None), "__name__", name)
-        if name == "_set_grad_enabled" and torch.is_grad_enabled():
-            self.no_grad_at = locations.caller()
+        if name == "_set_grad_enabled":
+            self.last_switch = locations.caller()
+            self._no_grad_at = self.last_switch if torch.is_grad_enabled() else self._no_grad_at
         inputs = list(_tensors([args, list(kwargs.values())]))
-        no_grad_at = None if torch.is_grad_enabled() else self.no_grad_at
+        no_grad_at = None if torch.is_grad_enabled() else self._no_grad_at
         op = Op(name, args, kwargs, inputs, locations.caller(), *_running_layer(), no_grad_at)
         versions = [_version(tensor) for tensor in inputs]
         self.failed = op
@@ -125,12 +127,13 @@ class Trace(TorchFunctionMode):
             return {}
         path = next((path for path, m in self.model.named_modules() if m is op.layer), None)
         constructor = origins.made(op.layer) if op.layer is not None and op.in_library else None
-        return {"at": (constructor if setting else None) or op.at or constructor, "module": path}
+        return {"at": (constructor if setting else None) or op.at or constructor, "inside": path}
 
 
 def trace(example: Example, training: bool = False, copy_inputs: bool = True) -> Trace:
     """Run the model once. If it raises, the trace ends there, with the operation that `failed`."""
     example = calling.fresh_inputs(example) if copy_inputs else example
-    with Trace(example.model) as record, suppress(Exception):
+    record = Trace(example.model)
+    with record, suppress(Exception):
         record.output = calling.call(example, training, copy_inputs=False)
     return record
