@@ -30,6 +30,11 @@ def opencl():
     return open_or_skip("opencl")
 
 
+@pytest.fixture(scope="session")
+def torch():
+    return __import__("torch") if "torch" in REQUIRED else pytest.importorskip("torch")
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
     reference.manual_seed(0)

@@ -78,3 +78,7 @@ class Project:
 
     def statuses(self):
         return {case: cell["status"] for case, cell in self.cells().items()}
+
+    def python(self, *arguments):
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.check_output(command, cwd=self.folder, env=self.environment, text=True)

@@ -35,6 +35,19 @@ def test_its_fault_breaks_just_the_backends_that_it_names(case, backend):
         assert broken == (case.id == "seq2seq-trains")  # One of its four faults breaks them all.
 
 
+ON_TORCH = [case for case in registry.cases().values() if case.runs_on("torch", "cpu")]
+LIMITED = {"flatten-views[views]", "cast-keeps-sharing[views]", "masked-select-byte-mask"}
+
+
+@pytest.mark.parametrize("case", ON_TORCH, ids=lambda case: case.id)
+def test_it_holds_on_pytorch(case, torch):
+    for cell in cells(case, Target("torch", "cpu")):
+        allowed = ("pass", "known") if cell.label in LIMITED else ("pass",)
+        # The transformer has no counter, alias or custom function to examine.
+        assert cell.status in allowed or cell.label.endswith("[transformer]"), cell
+        assert not cell.status.fails, cell
+
+
 def test_a_device_without_float64_makes_cells_not_applicable(opencl, monkeypatch):
     device = reference.get_backend(opencl)
     monkeypatch.setattr(device, "dtypes", set(device.dtypes) - {DOUBLE})

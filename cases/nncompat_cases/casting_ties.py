@@ -11,7 +11,7 @@ from nncompat.reference import nn
 from nncompat_cases import _sources
 from nncompat_cases._weights import distinct, expect_same_ties, find_ties, snapshot, weights_of
 from nncompat_cases.flattening import shared_weights_share_gradients
-from nncompat_cases.prerequisites import WHOLE
+from nncompat_cases.prerequisites import WHOLE, steps_share_weights
 from nncompat_fixtures import LANGUAGE_MODEL, SIAMESE, VIEWS
 
 _TIE_FIX = "Tie layers by giving them one parameter, not two that view the same memory."
@@ -80,7 +80,7 @@ def each_layer_updates_alone() -> Iterator[None]:
     fix=_TIE_FIX,
     subjects=[SIAMESE, LANGUAGE_MODEL],
     any_model=True,
-    requires=[*WHOLE, cast_keeps_sharing, shared_weights_share_gradients],
+    requires=[*WHOLE, steps_share_weights, cast_keeps_sharing, shared_weights_share_gradients],
     fault=each_layer_updates_alone,
 )
 def shared_update_once(trial: Trial) -> None:

@@ -30,7 +30,7 @@ def tanh_overflows() -> Iterator[None]:
 @case(
     kind="gradient",
     source=_sources.AUTOGRAD,
-    fix="Keep the operation's argument in range: clamp it, add an epsilon, or mask with a finite value.",
+    fix="Keep the argument in range: clamp it, add an epsilon, or mask with a finite value.",
     subjects=MODELS,
     any_model=True,
     requires=[model_runs, memory_is_initialised],
@@ -58,7 +58,7 @@ def gradient_is_overwritten() -> Iterator[None]:
 @case(
     kind="gradient",
     source=_sources.AUTOGRAD,
-    fix="Correct that line. If it works in place, as += and inplace=True do, make it return a new tensor.",
+    fix="Correct that line. If it works in place, as += and inplace=True do, make a new tensor.",
     subjects=MODELS,
     any_model=True,
     requires=[outputs_are_numbers],

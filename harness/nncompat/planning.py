@@ -93,7 +93,7 @@ class Plan:
             if (info := targets.get(target.sound))
         }
         models = [printable(subject.name) for subject in self.models]
-        stale = stale_waivers(self.waivers, cells, whole and not self.keyword and not self.patterns)
+        stale = stale_waivers(self.waivers, cells, registry.cases(), whole and not self.keyword)
         cases = {cell.case: registry.cases()[cell.case].info() for cell in cells}
         return assemble(cells, infos, models, stale, cases)
 

@@ -76,7 +76,7 @@ class _Hooks:
 
     @pytest.fixture
     def nncompat_target(self, request: pytest.FixtureRequest) -> TargetName:
-        """Each target in turn: a string like "torch:cpu", with `framework`, `backend` and `device`."""
+        """Each target in turn: a string like "torch:cpu", which also has a `device`."""
         return self.session.open(request.param)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:

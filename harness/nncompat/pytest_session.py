@@ -238,7 +238,7 @@ class PluginSession(Session):
             ordered,
             dict(sorted(targets.items())),
             sorted({model for part in parts for model in part.models}),
-            stale_waivers(self.waivers, ordered, whole=False),
+            stale_waivers(self.waivers, ordered, registry.cases(), whole=False),
             {name: info for part in parts for name, info in part.cases.items()},
         )
 

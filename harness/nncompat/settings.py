@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -73,13 +73,21 @@ def apply_waivers(cell: Cell, waivers: Sequence[Waiver]) -> Cell:
     return cell
 
 
-def stale_waivers(waivers: Sequence[Waiver], cells: Sequence[Cell], whole: bool) -> list[str]:
-    """The waivers that covered nothing. Unless the run is `whole`, only those that it tested."""
+def stale_waivers(
+    waivers: Sequence[Waiver], cells: Sequence[Cell], case_ids: Collection[str], whole: bool
+) -> list[str]:
+    """The waivers that covered nothing though the run tested them, or that nothing could test.
+
+    A `whole` run is one of every case on every model in the settings.
+    """
     stale = []
     for waiver in waivers:
         scope = [cell for cell in cells if waiver.concerns(cell)]
         used = any(waiver.covers(cell, finding) for cell in scope for finding in cell.findings)
-        if not used and (any(cell.status.judged for cell in scope) or (whole and not scope)):
+        tested = any(cell.status.judged for cell in scope)
+        no_case = not any(_glob(waiver.case, case_id) for case_id in case_ids)
+        no_model = whole and not any(_glob(waiver.subject, cell.subject) for cell in cells)
+        if not used and (tested or no_case or no_model):
             fields = msgspec.structs.asdict(waiver).items()
             shown = ", ".join(f"{key} = {_quote(value)}" for key, value in fields if value != "*")
             stale.append(f"this waiver no longer matches any finding: {shown}")

@@ -114,8 +114,7 @@ def test_other_settings_match_finite_differences(make):
 
 @pytest.mark.parametrize("ceil_mode", [False, True])
 @pytest.mark.parametrize("geometry", [(2, 2, 2, 2, 0, 0), (3, 2, 2, 3, 1, 1), (2, 3, 1, 2, 1, 1)])
-def test_convolution_and_pooling_match_pytorch(geometry, ceil_mode):
-    torch = pytest.importorskip("torch")
+def test_convolution_and_pooling_match_pytorch(torch, geometry, ceil_mode):
     kernel, stride, padding = (geometry[i : i + 2][::-1] for i in (0, 2, 4))
     x = torch.randint(3, (2, 2, 7, 6), generator=torch.Generator().manual_seed(0))  # Many ties.
     x = x.double().requires_grad_()
@@ -133,8 +132,7 @@ def test_convolution_and_pooling_match_pytorch(geometry, ceil_mode):
         assert_same(layer.backward(ours, direction), grad)
 
 
-def test_lookup_options_match_pytorch(backend):
-    torch = pytest.importorskip("torch")
+def test_lookup_options_match_pytorch(torch, backend):
     table = nn.LookupTable(6, 4, padding_value=2, max_norm=1.0, scale_grad_by_frequency=True)
     weight, words = torch.tensor(table.weight.numpy(), requires_grad=True), np.array([5, 2, 5, 1])
     expected = torch.nn.functional.embedding(torch.tensor(words - 1), weight, 1, 1.0, 2, True)

@@ -91,6 +91,11 @@ def test_masked_select_across_chunks(backend, size, share):
     assert tensors[1].sum().item() == mask[3:].sum()
 
 
+def test_any_byte_but_zero_is_set(backend):
+    values, mask = reference.tensor([np.arange(4), np.array([2, 0, 255, 1], np.uint8)], backend)
+    assert values.masked_select(mask).numpy().tolist() == [0, 2, 3]
+
+
 def test_a_long_float32_sum_stays_accurate(backend):
     total = reference.tensor(np.full(3_000_000, 0.1, np.float32), backend).sum().item()
     assert total == pytest.approx(300_000, rel=1e-5)

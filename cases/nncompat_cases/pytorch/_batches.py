@@ -53,7 +53,9 @@ class Batch:
 
 def guesses(example: Example) -> Iterator[Batch]:
     """The likeliest first: leading dimensions, and as many inputs batched as can be."""
-    tensors = {name: t for name, t in trees.input_tensors(example).items() if t.ndim}
+    tensors = {
+        name: t for name, t in trees.input_tensors(example).items() if t.ndim and trees.is_dense(t)
+    }
     if not tensors:
         return
     (first_name, first), *others = tensors.items()

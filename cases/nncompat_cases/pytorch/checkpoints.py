@@ -108,6 +108,9 @@ def checkpoint_restores_the_model(trial: Trial) -> None:
             f"{which} gives another output{f', as {name} is not restored' if name else ''}: {found}"
         )
         if not trial.expect(
-            not found, message, module=name, at=origins.declared(example.model, name) if name else None
+            not found,
+            message,
+            module=name,
+            at=origins.declared(example.model, name) if name else None,
         ):
             break

@@ -83,7 +83,7 @@ def compiled_gradients_match(trial: Trial) -> None:
 @model_case(
     kind="compile",
     source=_sources.EXPORT,
-    fix="Keep Python's control flow and numbers independent of tensor values: use torch.cond or torch.where.",
+    fix="Keep Python's control flow free of tensor values: use torch.cond or torch.where.",
     requires=[outputs_are_numbers],
     target="torch:export",
 )

@@ -74,11 +74,11 @@ def copy_is_independent(trial: Trial) -> None:
 @model_case(
     kind="sharing",
     source=_sources.MODULE_2012,
-    fix="Clone the tensor if it is meant to be separate. If it is meant to follow, compute it in forward.",
+    fix="Clone the tensor if it is to be separate. If it is to follow, compute it in forward.",
     requires=[gradients_are_finite],
 )
 def aliases_survive_a_cast(trial: Trial) -> None:
-    """A buffer or attribute that shares memory with something that changes still does after a cast."""
+    """A buffer or attribute that aliases a changing tensor still does after a cast."""
     example = build_module(trial)
     model = example.model
 

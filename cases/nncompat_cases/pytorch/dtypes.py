@@ -46,7 +46,7 @@ def _cast(trial: Trial, dtype: str, used: bool = False) -> Example:
 
 
 def _is_deliberate(record: Trace, tensor: Any, dtype: Any) -> bool:
-    """Whether `tensor` has its type from an explicit cast of the model's values, or never met them."""
+    """Whether `tensor` is an explicit cast of the model's values, or never met them."""
     pending, seen, promoted = [tensor], set(), False
     while pending:
         if (op := record.producer(pending.pop())) and op not in seen:
@@ -120,7 +120,7 @@ def runs_in_float16(trial: Trial) -> None:
 @model_case(
     kind="dtype",
     source=_sources.AUTOCAST,
-    fix="Under autocast a layer's output has another type than its input, so cast explicitly where the two meet.",
+    fix="Under autocast a layer's output and its input differ in type: cast where the two meet.",
     requires=[model_trains],
 )
 def runs_under_autocast(trial: Trial) -> None:
@@ -136,9 +136,7 @@ def runs_under_autocast(trial: Trial) -> None:
             except Exception as error:
                 op = tracing.trace(example, training).failed
                 if op and op.in_library:
-                    trial.skip(
-                        f"PyTorch's {type(op.layer).__name__} does not support autocast here: {error}"
-                    )
+                    trial.skip(f"PyTorch's {type(op.layer).__name__} refuses autocast: {error}")
                 raise
             if not training:
                 _expect_finite(trial, example, trees.arrays(output), expected, "autocast")

@@ -127,7 +127,7 @@ def _explain_unreached(
 @model_case(
     kind="gradient",
     source=_sources.AUTOGRAD,
-    fix="Use it in a differentiable way, or remove it. If it is meant to be fixed, call requires_grad_(False).",
+    fix="Use it in a differentiable way, remove it, or freeze it with requires_grad_(False).",
     requires=[gradients_are_finite],
 )
 def parameters_get_gradients(trial: Trial) -> None:
@@ -191,7 +191,7 @@ def gradients_are_not_always_zero(trial: Trial) -> None:
         record, culprits = blame.watch_backward(example, kills)
         starved = set(record.downstream(*(example.model.get_parameter(name) for name in zero)))
         culprit = next((op for op in culprits if op in starved), None)
-    message = f"the gradient of {summarise(zero)} is always zero: {culprit and culprit.name} passes none on"
+    message = f"{culprit and culprit.name} always gives {summarise(zero)} a gradient of zero"
     trial.expect(
         culprit is None, message, **(record.blame(culprit, setting=True) if record else {})
     )

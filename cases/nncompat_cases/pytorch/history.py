@@ -20,9 +20,14 @@ from nncompat_cases.pytorch.state import evaluation_repeats
 
 def _other_inputs(example: Example) -> Iterator[tuple[str, Example]]:
     """Inputs that the model may well take too: the same in reverse, or shorter."""
-    tensors = trees.input_tensors(example)
-    yield "other values", trees.map_inputs(lambda t: t.flip(0) if t.ndim else t, example)
-    first = next((t for t in tensors.values() if t.ndim), None)
+    tensors = {
+        n: t for n, t in trees.input_tensors(example).items() if t.ndim and trees.is_dense(t)
+    }
+    yield (
+        "other values",
+        trees.with_inputs(example, {name: t.flip(0) for name, t in tensors.items()}),
+    )
+    first = next(iter(tensors.values()), None)
     for size in dict.fromkeys(first.shape if first is not None else ()):
         if size > 1:
             cut = {
@@ -41,6 +46,7 @@ def _other_inputs(example: Example) -> Iterator[tuple[str, Example]]:
 def history_does_not_matter(trial: Trial) -> None:
     """In evaluation mode, an output does not depend on earlier inputs or earlier weights."""
     example = build_module(trial)
+    example.inputs()
     new, saved = fingerprints(example.model), example.model.state_dict().keys()
     expected = trial.outputs(example)
     cached = changed_attributes(example.model, new)

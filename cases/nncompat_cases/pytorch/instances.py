@@ -95,7 +95,7 @@ def _write_outside(example: Example) -> Blame:
 @model_case(
     kind="sharing",
     source=_sources.MODULES,
-    fix="Create it in __init__. A class attribute or a default argument is made once, for all instances.",
+    fix="Create it in __init__: a class attribute or a default argument is made only once.",
     requires=[gradients_are_finite, evaluation_repeats],
 )
 def instances_are_independent(trial: Trial) -> None:

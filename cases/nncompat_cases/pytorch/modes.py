@@ -63,6 +63,7 @@ def eval_returns_the_model(trial: Trial) -> None:
 def mode_is_the_callers(trial: Trial) -> None:
     """eval() reaches every layer, and a call does not undo it."""
     example = build_module(trial)
+    example.inputs()
     model = example.model
     with _switches_to(True) as lines:
         calling.set_mode(model, False)
@@ -73,7 +74,7 @@ def mode_is_the_callers(trial: Trial) -> None:
     for training, mode in {False: "evaluation", True: "training"}.items():
         calling.set_mode(model, training)
         with _switches_to(not training) as lines:
-            tracing.trace(example, training)
+            tracing.observe(example, training)
         # Putting a frozen part into evaluation mode while the rest trains is common, and right.
         flipped = not model.training if training else any(m.training for m in model.modules())
         message = f"a call takes the model out of {mode} mode"
@@ -122,15 +123,14 @@ def _is_handmade_dropout(record: Trace, op: Op) -> bool:
 @model_case(
     kind="state",
     source=_sources.MODULES,
-    fix="Pass training=self.training, or use an nn.Dropout that is a registered child of the model.",
+    fix="Pass training=self.training, or use an nn.Dropout that is a registered child.",
     requires=[mode_is_the_callers],
 )
 def evaluation_has_no_dropout(trial: Trial) -> None:
     """Dropout is off in evaluation mode. Sampling on purpose, as a VAE does, is fine."""
-    record = tracing.trace(build_module(trial))
+    record = tracing.observe(build_module(trial))
     active = [op for op in record.ops if _is_dropout(op) or _is_handmade_dropout(record, op)]
     message = "dropout stays on after eval(), so predictions change from call to call"
-    by_line = {
-        (cause := record.blame(op, setting=True)).get("at"): cause for op in reversed(active)
-    }
+    causes = [record.blame(op, setting=True) for op in reversed(active)]
+    by_line = {cause.get("at"): cause for cause in causes}
     trial.expect_none((message, cause) for cause in by_line.values())

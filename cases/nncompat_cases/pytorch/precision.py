@@ -94,8 +94,8 @@ def _check_accuracy(trial: Trial, dtype: str) -> None:
     )
     worst, culprit, cause = max(errors, default=0), None, Blame()
     if worst > _WRONG:
-        record = tracing.trace(rough)
-        culprit = _ruining_op(record, tracing.trace(exact))
+        record = tracing.observe(rough)
+        culprit = _ruining_op(record, tracing.observe(exact))
         cause = record.blame(culprit)
     message = (
         f"in {dtype} the output is off by {worst:.0%}, which starts at {culprit and culprit.name}"

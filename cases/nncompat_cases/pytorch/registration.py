@@ -58,7 +58,7 @@ def weights_are_registered(trial: Trial) -> None:
 
 def _made_or_hidden(example: Example, known: set[Any], training: bool) -> dict[Any, Any]:
     """The parameters and stateful layers that a call uses but `known` lacks, with their cause."""
-    record, found = tracing.trace(example, training), dict[Any, Any]()
+    record, found = tracing.observe(example, training), dict[Any, Any]()
     for op in record.ops:
         stray: list[Any] = [
             t for t in op.inputs if isinstance(t, torch.nn.Parameter) and t.requires_grad

@@ -106,13 +106,13 @@ def samples_are_independent(trial: Trial) -> None:
     found, first = find_batch(trial, example)
     result = found or first
     if result is None or not (result.apart or result.mixed or result.pairwise):
-        trial.skip("it needs a batch of at least two different samples")
+        trial.skip("it needs a batch of at least two samples whose outputs differ")
     batch = result.batch
     if first and first.pairwise:
         record = tracing.trace(example)
         if op := _outer_broadcast(record, first.batch.size):
             trial.fail(
-                "a column and a vector broadcast to a matrix, which pairs each sample with every other",
+                "a column and a vector broadcast to a matrix of every pair of samples",
                 **record.blame(op),
             )
     mixed = _mixed_per_sample(result, trial.outputs(example)) if result.mixed else []
@@ -149,7 +149,7 @@ def _where_ranks_part(trial: Trial, batch: Batch, alone: Example) -> Blame:
 @model_case(
     kind="shape",
     source=_sources.AWD_LSTM,
-    fix="Name the dimension, as in squeeze(1) or flatten(1), and take the batch size from the input.",
+    fix="Name the dimension, as in squeeze(1), and take the batch size from the input.",
     requires=[samples_are_independent],
 )
 def batch_size_is_free(trial: Trial) -> None:
@@ -173,7 +173,8 @@ def batch_size_is_free(trial: Trial) -> None:
                 or part[name].ndim != whole[name].ndim
                 or part[name].size >= whole[name].size
             ):
-                shapes = f"{getattr(part.get(name), 'shape', None)}, and a batch of {batch.size} {whole[name].shape}"
+                shape = getattr(part.get(name), "shape", None)
+                shapes = f"{shape}, where a batch of {batch.size} gives {whole[name].shape}"
                 trial.fail(
                     f"a batch of one gives {name} the shape {shapes}",
                     **_where_ranks_part(trial, batch, alone),
@@ -194,7 +195,7 @@ def batch_size_is_free(trial: Trial) -> None:
 
 def _relaid(tensor: Any) -> Any:
     """The same values in the layout that a permute leaves: channels last, or columns first."""
-    if not tensor.is_floating_point() or tensor.ndim < 2 or tensor.layout != torch.strided:
+    if not tensor.is_floating_point() or tensor.ndim < 2 or not trees.is_dense(tensor):
         return tensor
     if tensor.ndim < 4:
         return tensor.transpose(-1, -2).contiguous().transpose(-1, -2)
@@ -212,7 +213,7 @@ def input_layout_is_free(trial: Trial) -> None:
     example = trial.build()
     example.inputs()
     relaid = trees.map_inputs(_relaid, example)
-    if all(tensor.is_contiguous() for tensor in trees.input_tensors(relaid).values()):
+    if all(t.is_contiguous() for t in trees.input_tensors(relaid).values() if trees.is_dense(t)):
         trial.skip("no input is a floating-point tensor that has another layout")
     with trial.attempt("with an input that is not contiguous, the forward pass"):
         actual = trial.outputs(relaid)

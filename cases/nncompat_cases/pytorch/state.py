@@ -40,11 +40,10 @@ def _contents(example: Example) -> dict[str, Any]:
 def inputs_are_left_alone(trial: Trial) -> None:
     """A call does not change its inputs."""
     example = trial.build()
-    example.inputs()
     for training in (False, True):
         given = calling.fresh_inputs(example)
         before, inputs = _contents(given), trees.input_tensors(given)
-        record = tracing.trace(given, training, copy_inputs=False)
+        record = tracing.observe(given, training, copy_inputs=False)
         changed = first_difference(_contents(given), before, rtol=0, atol=0, equal_nan=True)
         memory = {structure.memory_of(tensor) for tensor in inputs.values()}
         writers = (
@@ -63,7 +62,7 @@ def inputs_are_left_alone(trial: Trial) -> None:
     requires=[mode_is_the_callers],
 )
 def evaluation_repeats(trial: Trial) -> None:
-    """In evaluation mode, the same input and seed give the same output, and no weight or buffer moves."""
+    """In evaluation mode a call repeats, given the same seed, and moves no weight or buffer."""
     example = trial.build()
     model, first = example.model, trial.outputs(example)
     # The first call may fill caches. What the second changes as well, every call changes.
@@ -97,7 +96,7 @@ def _graph_sizes(model: Any) -> dict[str, int]:
 @model_case(
     kind="state",
     source=_sources.AWD_LSTM,
-    fix="Detach a tensor before keeping it, or update it under torch.no_grad(). Register hooks once.",
+    fix="Detach a tensor before keeping it, or update it under no_grad. Register hooks once.",
     requires=[gradients_are_finite],
 )
 def steps_leave_no_graph(trial: Trial) -> None:
@@ -152,7 +151,7 @@ def trains_after_inference(trial: Trial) -> None:
 @model_case(
     kind="state",
     source=_sources.REPRODUCIBILITY,
-    fix="Leave global settings to the caller. Use a context manager, or a generator of the model's own.",
+    fix="Leave global settings to the caller: use a `with` block, or a generator of your own.",
     requires=[outputs_are_numbers],
 )
 def forward_leaves_globals(trial: Trial) -> None:
@@ -170,7 +169,7 @@ def forward_leaves_globals(trial: Trial) -> None:
                 stack.enter_context(patch(f"torch.{name}", noting(name)))
             for seed in (1, 2):
                 trial.reseed(seed)
-                record = tracing.trace(example, training)
+                record = tracing.observe(example, training)
                 draws.append(torch.rand(2).tolist())
             is_switched = torch.is_grad_enabled() != tracking
         message = "each call reseeds the global generator, so every later draw repeats"

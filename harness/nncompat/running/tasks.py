@@ -21,6 +21,8 @@ def prepare(log: Path) -> int:
     with log.open("ab") as file:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(file.fileno(), stream.fileno())
+    # OpenMP's idle threads spin, which makes two workers on two cores ten times slower.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     faulthandler.enable(all_threads=False)
     sys.argv[1:] = []  # A model's module may parse the command line, which is not meant for it.
     threading.Thread(target=_exit_with_parent, daemon=True).start()

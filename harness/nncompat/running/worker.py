@@ -25,6 +25,8 @@ from nncompat.targets import Target
 T = TypeVar("T")
 
 STARTUP_TIMEOUT = 600.0  # Importing a framework and compiling kernels is not a cell's time.
+# Workers are killed, so the helper process that cleans up after them has no cause to warn.
+_QUIET_TRACKER = "ignore:resource_tracker"
 _FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)
 
 
@@ -66,6 +68,8 @@ class Worker:
         self.target: Target | None = None
         self._log, self._stop = logs / f"{uuid.uuid4().hex}.log", stop
         self._pid: int | None = None
+        if _QUIET_TRACKER not in sys.warnoptions:
+            sys.warnoptions.append(_QUIET_TRACKER)
         context: Any = _Context()
         self._pool = ProcessPool(max_workers=1, context=context)
 

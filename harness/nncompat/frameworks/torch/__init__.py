@@ -28,11 +28,13 @@ else:
 _COMPILERS = ("compile", "export")
 _LOW_PRECISION = r"(?:at::|c10::|torch\.)?(?:Half|BFloat16|ComplexHalf|b?float16)"
 _REFUSALS = re.compile(
-    rf"not implemented for '{_LOW_PRECISION}'|[Uu]nsupported (?:d|scalar |Scalar)type:? {_LOW_PRECISION}"
+    rf"not implemented for '{_LOW_PRECISION}'"
+    rf"|[Uu]nsupported (?:d|scalar |Scalar)type:? {_LOW_PRECISION}"
     rf"|[Ll]ow precision dtypes not supported|only supports .* got: {_LOW_PRECISION}"
     r"|Expected both inputs to be Half, Float or Double tensors but got BFloat16"
     r"|could not create a primitive|does not support bf16/f16|path needs the cpu support"
     r"|Expected more than 1 (?:value per channel|spatial element) when training"
+    r"|Attempted to use an uninitialized parameter"
     r"|Serialization of parametrized modules is only supported through state_dict"
     r"|which does not have a __getstate__ method|ScriptModules cannot be (?:deepcopied|saved)"
 )

@@ -11,7 +11,7 @@ from nncompat import locations
 from nncompat.errors import NotApplicable
 from nncompat.frameworks import Example
 from nncompat.frameworks.torch import calling, structure, trees
-from nncompat.frameworks.torch.tracing import Op, Trace, trace
+from nncompat.frameworks.torch.tracing import Op, Trace, observe, trace
 from nncompat.locations import Blame
 
 _OVERWRITTEN = re.compile(
@@ -155,7 +155,7 @@ def _lost_epsilon(record: Trace, op: Op | None, hops: int = 3) -> Op | None:
 
 def watch_backward(example: Example, is_culprit: Any) -> tuple[Trace, list[Op]]:
     """Train for a step. Lists the operations where `is_culprit(op, grads in, grads out)` held."""
-    record, culprits = trace(example, training=True), []
+    record, culprits = observe(example, training=True), []
 
     def hook_for(op: Op) -> Any:
         def hook(produced: Any, received: Any) -> None:
@@ -177,5 +177,7 @@ def first_nan_gradient(example: Example) -> Blame:
     def spoils(op: Op, received: Any, produced: Any) -> bool:
         return _first_not_finite(received) is None and _first_not_finite(produced) is not None
 
-    record, culprits = watch_backward(example, spoils)
-    return record.blame(culprits[0] if culprits else None)
+    with suppress(NotApplicable):
+        record, culprits = watch_backward(example, spoils)
+        return record.blame(culprits[0] if culprits else None)
+    return {}

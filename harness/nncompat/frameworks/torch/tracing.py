@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
@@ -12,6 +11,7 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from nncompat import locations
+from nncompat.errors import NotApplicable, describe
 from nncompat.frameworks import Example
 from nncompat.frameworks.torch import calling, origins
 from nncompat.locations import Blame, Location
@@ -67,6 +67,7 @@ class Trace(TorchFunctionMode):
         self.model = model
         self.ops: list[Op] = []
         self.failed: Op | None = None
+        self.error: Exception | None = None
         self.output: Any = None
         self._producers: dict[int, Op] = {}
         self._no_grad_at: Location | None = None
@@ -122,7 +123,7 @@ class Trace(TorchFunctionMode):
         return found
 
     def blame(self, op: Op | None, setting: bool = False) -> Blame:
-        """The line of `op`. If a `setting` of one of PyTorch's layers is at fault, its constructor."""
+        """The line of `op`, or if a `setting` of PyTorch's layer is at fault, the layer's own."""
         if op is None:
             return {}
         path = next((path for path, m in self.model.named_modules() if m is op.layer), None)
@@ -131,9 +132,21 @@ class Trace(TorchFunctionMode):
 
 
 def trace(example: Example, training: bool = False, copy_inputs: bool = True) -> Trace:
-    """Run the model once. If it raises, the trace ends there, with the operation that `failed`."""
+    """For finding a cause. If the model raises, the trace ends at the operation that `failed`."""
     example = calling.fresh_inputs(example) if copy_inputs else example
-    record = Trace(example.model)
-    with record, suppress(Exception):
-        record.output = calling.call(example, training, copy_inputs=False)
+    example.inputs()
+    with (record := Trace(example.model)):
+        try:
+            record.output = calling.call(example, training, copy_inputs=False)
+        except Exception as error:
+            record.error = error
+    return record
+
+
+def observe(example: Example, training: bool = False, copy_inputs: bool = True) -> Trace:
+    """For judging: a pass that breaks off shows nothing, so then the cell is not applicable."""
+    record = trace(example, training, copy_inputs)
+    if record.error:
+        mode = "training" if training else "evaluation"
+        raise NotApplicable(f"a traced call in {mode} mode raises {describe(record.error, 200)}")
     return record

@@ -49,6 +49,10 @@ def tensors(value: Any, path: str = "") -> dict[str, torch.Tensor]:
     return {name: leaf for name, leaf in leaves(value, path) if isinstance(leaf, torch.Tensor)}
 
 
+def is_dense(tensor: torch.Tensor) -> bool:
+    return tensor.layout == torch.strided and not tensor.is_nested
+
+
 def to_numpy(tensor: torch.Tensor) -> NDArray[Any]:
     """A copy on the host. NumPy has no bfloat16, so that becomes float32."""
     tensor = tensor.detach()
