@@ -37,7 +37,7 @@ def test_scripts_run(project, page):
 @pytest.mark.usefixtures("torch")
 def test_the_pytest_examples_pass(pytester):
     pytester.makepyfile("\n".join(blocks("docs/pytest.md")))
-    result = pytester.runpytest_inprocess("-v")
+    result = pytester.runpytest_subprocess("-v")
     assert result.ret == 0
     result.stdout.fnmatch_lines(["*[[]model-copies-make_encoder-torch:cpu[]] PASSED*"])
 

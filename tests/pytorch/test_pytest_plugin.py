@@ -37,7 +37,7 @@ def cells(folder):
 
 def test_one_test_a_cell_with_the_same_results_under_xdist(pytester):
     pytester.makepyfile(TESTS)
-    alone = pytester.runpytest_inprocess("-v", CPU, "--nncompat-out=alone", "-W", "error")
+    alone = pytester.runpytest_subprocess("-v", CPU, "--nncompat-out=alone", "-W", "error")
     assert alone.parseoutcomes()["failed"] == 1
     alone.stdout.fnmatch_lines(
         [
@@ -57,7 +57,7 @@ def test_one_test_a_cell_with_the_same_results_under_xdist(pytester):
 
 def test_a_blocked_test_fails_if_its_cause_is_not_selected(pytester):
     pytester.makepyfile(TESTS)
-    result = pytester.runpytest_inprocess(CPU, "-k", "model-trains and outdated")
+    result = pytester.runpytest_subprocess(CPU, "-k", "model-trains and outdated")
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["*has no attribute 'rfft'*"])
 
@@ -74,7 +74,7 @@ def test_waived_unjudged_and_uncalled_checks(pytester):
         TESTS + "@nncompat.parametrize_with_checks(good)\ndef test_idle(check): pass"
     )
     pytester.makepyprojecttoml('[[tool.nncompat.waivers]]\nsubject = "out*"\nreason = "Retired."')
-    run = pytester.runpytest_inprocess
+    run = pytester.runpytest_subprocess
     run(CPU, "-k", "compatible and model-runs").assert_outcomes(passed=1, xfailed=1)
     run(CPU, "-k", "idle and model-runs").assert_outcomes(failed=1)
     nothing = run(CPU, "-k", "compatible and good and counters")
@@ -93,7 +93,7 @@ def test_the_target_fixture(pytester, torch):
         def test_any(nncompat_target):
             assert nncompat_target == f"{nncompat_target.framework}:{nncompat_target.backend}"
     """)
-    result = pytester.runpytest_inprocess(
+    result = pytester.runpytest_subprocess(
         CPU, "--nncompat-target=reference:numpy", "--nncompat-out=o"
     )
     result.assert_outcomes(passed=2, failed=1)
@@ -105,14 +105,14 @@ def test_the_target_fixture(pytester, torch):
         ("test_any", "reference:numpy"): "pass",
     }
     if not torch.cuda.is_available():
-        pytester.runpytest_inprocess("-k", "test_any and cuda").assert_outcomes(skipped=1)
+        pytester.runpytest_subprocess("-k", "test_any and cuda").assert_outcomes(skipped=1)
         assert (
-            pytester.runpytest_inprocess("--nncompat-target=torch:cuda", "-k", "test_any").ret == 1
+            pytester.runpytest_subprocess("--nncompat-target=torch:cuda", "-k", "test_any").ret == 1
         )
 
 
 def test_an_unknown_target_is_a_usage_error(pytester):
-    result = pytester.runpytest_inprocess("--nncompat-target=torch:tpu")
+    result = pytester.runpytest_subprocess("--nncompat-target=torch:tpu")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines(["*unknown target 'torch:tpu'*"])
 

@@ -18,6 +18,10 @@ class Poison(TorchDispatchMode):
         self.sites = sites
         self.seen: dict[Location | None, None] = {}
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Guarding against the compiler would import it, which takes seconds.
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         if func.overloadpacket.__name__ in _ALLOCATORS and result.layout == torch.strided:

@@ -22,7 +22,6 @@ def _run(
     """A new model and its outputs in both modes, with the allocations at `sites` poisoned."""
     with _poison.Poison(sites) as poison:
         example, outputs = trial.build(), dict[str, Any]()
-        example.inputs()
         for mode, training in {"evaluation": False, "training": True}.items():
             with suppress(Exception):  # Then outputs are missing, which is a difference too.
                 outputs |= {
@@ -39,7 +38,10 @@ def _run(
 )
 def memory_is_initialised(trial: Trial) -> None:
     """The output does not depend on uninitialised memory."""
-    _, clean, sites = _run(trial, set())
+    trial.build().inputs()
+    clean, sites = None, list[Location | None]()
+    with suppress(Exception):
+        _, clean, sites = _run(trial, set())
     if not clean:
         trial.skip("the model does not run under a dispatch mode, through which memory is watched")
 
