@@ -86,7 +86,8 @@ def prepare_check(
             raise UsageError(
                 "name a MODEL, or list `models` under [tool.nncompat] in pyproject.toml"
             )
-    for model in [parse_model(text, inputs, folder) for text in dict.fromkeys(models)]:
+    plan.named = list(dict.fromkeys(models))
+    for model in [parse_model(text, inputs, folder) for text in plan.named]:
         if isinstance(model, PythonModel):
             runner.add_model(model)
         else:

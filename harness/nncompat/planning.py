@@ -31,6 +31,7 @@ class Plan:
     legacy: bool = False
     keys: list[CellKey] = field(default_factory=list)
     models: list[Subject] = field(default_factory=list)
+    named: list[str] = field(default_factory=list)  # Each MODEL, in the order given.
 
     def __post_init__(self) -> None:
         self.targets = choose_targets(self.patterns, self.legacy)
@@ -73,6 +74,14 @@ class Plan:
             self.models.append(subject)
         return selected
 
+    def _position(self, subject: Subject | None) -> int:
+        """Workers discover models in any order. Results keep that of the command line."""
+        name = subject.name if subject else ""
+        given = (
+            i for i, text in enumerate(self.named) if name == text or name.startswith(f"{text}[")
+        )
+        return next(given, len(self.named))
+
     def results(
         self,
         done: Mapping[CellKey, Cell],
@@ -80,7 +89,8 @@ class Plan:
         whole: bool = False,
     ) -> Results:
         """`done` may hold cells that were not selected. Those that block another are kept."""
-        keys = dict.fromkeys(key for key in self.keys if key in done)
+        planned = sorted(self.keys, key=lambda key: self._position(key.subject))
+        keys = dict.fromkeys(key for key in planned if key in done)
         for key in list(keys):
             if blocker := done[key].blocked_by:
                 keys.setdefault(key.sibling(registry.cases()[blocker]))
@@ -92,7 +102,7 @@ class Plan:
             for target in columns
             if (info := targets.get(target.sound))
         }
-        models = [printable(subject.name) for subject in self.models]
+        models = [printable(subject.name) for subject in sorted(self.models, key=self._position)]
         stale = stale_waivers(self.waivers, cells, registry.cases(), whole and not self.keyword)
         cases = {cell.case: registry.cases()[cell.case].info() for cell in cells}
         return assemble(cells, infos, models, stale, cases)

@@ -1,4 +1,4 @@
-"""The model works in the other floating-point types, and counts in integers."""
+"""The model works in the other floating-point types."""
 
 from __future__ import annotations
 
@@ -8,14 +8,11 @@ import numpy as np
 
 from nncompat import Example, Trial
 from nncompat_cases import _sources
-from nncompat_cases._weights import snapshot
 from nncompat_cases.numerics import model_trains
 from nncompat_cases.pytorch._toolkit import (
     blame,
-    build_module,
     calling,
     model_case,
-    structure,
     torch,
     tracing,
     trees,
@@ -30,16 +27,22 @@ _CAST_FIX = (
 )
 
 
+def _uses_outside_tensors(example: Example) -> bool:
+    given = calling.fresh_inputs(example)
+    inputs = set(map(id, trees.input_tensors(given).values()))
+    record = tracing.observe(given, copy_inputs=False)
+    return any(
+        tensor.ndim and tensor.is_floating_point() and id(tensor) not in inputs
+        for op in record.ops
+        for tensor in op.inputs
+        if not record.producer(tensor)
+    )
+
+
 def _cast(trial: Trial, dtype: str, used: bool = False) -> Example:
     example = trial.build()
-    if isinstance(example.model, calling.FunctionModel):
-        record, given = (
-            tracing.trace(example, copy_inputs=False),
-            trees.input_tensors(example).values(),
-        )
-        outside = (t for op in record.ops for t in op.inputs if t.ndim and not record.producer(t))
-        if any(t.is_floating_point() and not any(t is x for x in given) for t in outside):
-            trial.skip("the function uses tensors from outside, which cannot be cast with it")
+    if isinstance(example.model, calling.FunctionModel) and _uses_outside_tensors(example):
+        trial.skip("the function uses tensors from outside, which cannot be cast with it")
     if used:
         trial.outputs(example)
     return trial.framework.cast(example, dtype)
@@ -142,48 +145,3 @@ def runs_under_autocast(trial: Trial) -> None:
                 _expect_finite(trial, example, trees.arrays(output), expected, "autocast")
     with trial.attempt("after autocast, the backward pass"):
         calling.backward(example, output)
-
-
-def _float_state(model: Any) -> dict[str, Any]:
-    held = structure.held_tensors(model) | {
-        n: w for n, w in model.named_parameters() if not w.requires_grad
-    }
-    return {
-        n: t.detach() for n, t in held.items() if t.is_floating_point() and t.dtype != torch.float64
-    }
-
-
-@model_case(
-    kind="dtype",
-    source=_sources.OPENCL_PORT,
-    fix="Keep the count in torch.long, which casts also leave alone.",
-    requires=[model_trains],
-)
-def counters_keep_counting(trial: Trial) -> None:
-    """A count that grows with each step is not kept in floating point, where it stops."""
-    example, history = build_module(trial), []
-    for _ in range(3):
-        trial.outputs(example, training=True)
-        history.append(snapshot(trial, _float_state(example.model)))
-    counters = {}
-    for name, last in history[2].items():
-        if all(name in earlier and earlier[name].shape == last.shape for earlier in history):
-            steps = np.diff([earlier[name].reshape(-1) for earlier in history], axis=0)
-            if (
-                (steps >= 0).all()
-                and steps.any(axis=1).all()
-                and (np.abs(steps - steps.round()) < 1e-3 * (steps > 0.5) + 1e-30).all()
-            ):
-                counters[name] = 2.0 ** (24 + np.ceil(np.log2(steps.max())) + (steps.max() > 1))
-    if not counters:
-        trial.skip("the model keeps no count in floating point")
-    for name, limit in counters.items():
-        _float_state(example.model)[name].fill_(limit)
-    trial.outputs(example, training=True)
-    for name, limit in counters.items():
-        is_stuck = bool((_float_state(example.model)[name] == limit).all())
-        trial.expect(
-            not is_stuck,
-            f"{name} stops counting at {limit:,.0f}, and far sooner in half precision",
-            module=name,
-        )

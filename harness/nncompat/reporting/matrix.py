@@ -52,7 +52,7 @@ def tally(counts: Counter[Status]) -> str:
 
 def verdict(results: Results) -> str:
     problems = results.problems()
-    return f"Failed: {'; '.join(problems)}." if problems else "Nothing failed."
+    return f"Not OK: {'; '.join(problems)}." if problems else "OK: nothing failed."
 
 
 def summary(results: Results) -> list[str]:

@@ -1,0 +1,131 @@
+"""Every trainable parameter gets a gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from nncompat import Blame, Example, Location, Trial
+from nncompat_cases import _sources
+from nncompat_cases._weights import summarise
+from nncompat_cases.numerics import gradients_are_finite
+from nncompat_cases.pytorch._toolkit import (
+    build_module,
+    calling,
+    model_case,
+    origins,
+    torch,
+    tracing,
+    trees,
+)
+
+if TYPE_CHECKING:
+    from nncompat.frameworks.torch.tracing import Op, Trace
+
+_ROUTING = {"topk", "argmax", "argmin", "argsort", "sort", "multinomial", "max", "nonzero"}
+_ATTEMPTS = 6
+
+
+def _without_gradient(trial: Trial, example: Example) -> list[str]:
+    """The parameters that several steps, with other seeds and inputs, all leave untouched."""
+    model = example.model
+    unreached = [name for name, weight in model.named_parameters() if weight.requires_grad]
+    for attempt in range(_ATTEMPTS):
+        inputs = trial.build(attempt) if attempt in (1, 2) else example
+        trial.reseed(attempt)
+        trial.framework.backward(inputs.on(model))
+        weights = dict(model.named_parameters())
+        unreached = [name for name in unreached if name in weights and weights[name].grad is None]
+        if not unreached:
+            break
+    return unreached
+
+
+def _holders(name: str) -> list[str]:
+    """The paths of the modules that a parameter is inside, outermost first."""
+    parts = name.split(".")
+    return [".".join(parts[:depth]) for depth in range(1, len(parts))]
+
+
+def _is_wholly_unreached(model: Any, path: str, unreached: list[str]) -> bool:
+    weights = model.get_submodule(path).named_parameters(path)
+    return all(name in unreached for name, weight in weights if weight.requires_grad)
+
+
+def _is_idle_expert(record: Trace, path: str) -> bool:
+    """Whether it is one of a list of layers among which the input chooses, and was not chosen."""
+    owner = record.model.get_submodule(path.rpartition(".")[0])
+    is_listed = isinstance(owner, torch.nn.ModuleList | torch.nn.ModuleDict)
+    return is_listed and any(op.name in _ROUTING for op in record.ops)
+
+
+def _where_it_is_cut(record: Trace, flow: list[Op]) -> Op | None:
+    """The operation in `flow` that drops the graph, preferring one whose values are still used."""
+    outputs = {id(tensor) for tensor in trees.tensors(record.output).values()}
+
+    def reaches_output(cut: Op) -> bool:
+        later = (cut, *record.downstream(*cut.outputs))
+        return any(id(tensor) in outputs for op in later for tensor in op.outputs)
+
+    cuts = [op for op in flow if not any(op.nodes)]
+    return next(filter(reaches_output, cuts), cuts[0]) if cuts else None
+
+
+def _second_use_of_a_twin(record: Trace, path: str) -> Op | None:
+    """A layer of the same type that runs twice beside an unused one is likely a slip."""
+    modules = dict(record.model.named_modules())
+    for twin in modules[path.rpartition(".")[0]].children():
+        weight = next(twin.parameters(), None)
+        uses = [op for op in record.ops if any(tensor is weight for tensor in op.inputs)]
+        if type(twin) is type(modules.get(path)) and len(uses) > 1:
+            return uses[-1]
+    return None
+
+
+def _why_unreached(record: Trace, name: str, path: str) -> tuple[str, Location | None]:
+    flow = list(record.downstream(record.model.get_parameter(name)))
+    if cut := _where_it_is_cut(record, flow):
+        if cut.no_grad_at:
+            return "runs with gradients off", cut.no_grad_at
+        return f"is cut from the graph by {cut.name}", cut.at
+    if flow:
+        return "is computed and then discarded", flow[-1].at
+    if use := _second_use_of_a_twin(record, path):
+        return "is never used, while a layer like it runs twice", use.at
+    return "is never used", origins.locate(record.model, path)
+
+
+def _explain_unreached(
+    trial: Trial, example: Example, unreached: list[str]
+) -> Iterator[tuple[str, Blame]]:
+    """A finding for each line that is to blame, however many parameters it affects."""
+    model, record = example.model, tracing.observe(example, training=True)
+    if not any(t.is_floating_point() for t in trees.tensors(record.output).values()):
+        trial.skip("the model returns no floating-point tensor")
+    causes: dict[object, tuple[str, Blame, list[str]]] = {}
+    for name in unreached:
+        path = next((p for p in _holders(name) if _is_wholly_unreached(model, p, unreached)), name)
+        if not _is_idle_expert(record, path):
+            how, at = _why_unreached(record, name, path)
+            _, _, names = causes.setdefault(at or path, (how, Blame(at=at, module=path), []))
+            names.append(name)
+    for how, cause, names in causes.values():
+        yield f"no gradient reaches {summarise(names)}: it {how}", cause
+
+
+@model_case(
+    kind="gradient",
+    source=_sources.AUTOGRAD,
+    fix="Use it in a differentiable way, remove it, or freeze it with requires_grad_(False).",
+    requires=[gradients_are_finite],
+)
+def parameters_get_gradients(trial: Trial) -> None:
+    """Every trainable parameter gets a gradient."""
+    example = build_module(trial)
+    model = example.model
+    if isinstance(model, calling.MethodModel):
+        trial.skip("one method need not use all of its module")
+    if not any(weight.requires_grad for weight in model.parameters()):
+        trial.skip("the model has nothing to train")
+    unreached = _without_gradient(trial, example)
+    trial.expect_none(_explain_unreached(trial, example, unreached) if unreached else ())
