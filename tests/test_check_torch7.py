@@ -103,3 +103,23 @@ def test_what_cannot_be_read_exits_with_2(project, arguments, message):
     np.save(project.folder / "objects.npy", np.array([print]))
     code, output = project.run("check", *arguments)
     assert (code, message in output) == (2, True), output
+
+
+@pytest.mark.parametrize(
+    ("size", "case"), [(0, "weights-have-storage"), (2, "steps-share-weights")]
+)
+def test_running_statistics_count_in_step_copies(project, size, case):
+    step, copy = (
+        layer(
+            "nn.BatchNormalization",
+            running_mean=np.zeros(n),
+            running_var=np.ones(n),
+            eps=1e-5,
+            momentum=0.1,
+        )
+        for n in (2, size)
+    )
+    model = layer("nn.Recursor", recurrentModule=step, sharedClones=[step, copy])
+    (project.folder / "m.t7").write_bytes(dumps(model))
+    assert project.run("check", "m.t7", "-t", "reference:numpy")[0] == 1
+    assert project.statuses()[case] == "fail"

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 from unittest.mock import patch
 
-from nncompat import Trial, case, fault
+from nncompat import Trial, case, fault, first_difference
 from nncompat.reference import Tensor
 from nncompat_cases import _sources
-from nncompat_cases._outputs import expect_equal, outputs_if_any
+from nncompat_cases._outputs import outputs_if_any
 from nncompat_cases._weights import compute_gradients, expect_same_ties, find_ties, snapshot
 from nncompat_cases.prerequisites import WHOLE
 from nncompat_fixtures import LANGUAGE_MODEL, SIAMESE
@@ -34,14 +35,19 @@ def tensors_are_copied_alone() -> Iterator[None]:
 def model_copies(trial: Trial) -> None:
     """The model can be copied, before and after it has run, with its values and its ties."""
     framework, example = trial.framework, trial.build()
-    with trial.attempt("copying the model"):
-        twin = framework.clone(example.model)
-    actual, expected = (snapshot(trial, framework.state_dict(m)) for m in (twin, example.model))
-    expect_equal(trial, actual, expected, "the copy has other values")
+
+    def faithful_copy(action: str) -> Any:
+        with trial.attempt(action):
+            twin = framework.clone(example.model)
+        actual, expected = (snapshot(trial, framework.state_dict(m)) for m in (twin, example.model))
+        if difference := first_difference(actual, expected, rtol=0, atol=0, equal_nan=True):
+            trial.fail(f"{action} changes it: {difference}")
+        return twin
+
+    twin = faithful_copy("copying the model")
     before, after = (find_ties(trial, framework.parameters(m)) for m in (example.model, twin))
     expect_same_ties(trial, before, after, "copying")
     if outputs_if_any(trial, example) is not None:
         with suppress(Exception):  # That is for model-trains to report.
             compute_gradients(trial, example)
-        with trial.attempt("copying the model after it has run"):
-            framework.clone(example.model)
+        faithful_copy("copying the model after it has run")

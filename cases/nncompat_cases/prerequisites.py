@@ -68,21 +68,17 @@ def _steps(numbers: list[int]) -> str:
 def weights_have_storage(trial: Trial) -> None:
     """Every weight has storage, in the time-step copies too."""
     model = trial.build().model
-    weights = model.named_parameters()
+    weights = model.named_tensors()
     if not weights:
         trial.skip("the model has no parameters")
     for name, weight in weights.items():
         trial.expect(weight.size, f"{name} has no storage", module=name)
     for path, module, copies in _step_copies(model):
-        whole = {name for name, weight in module.step.named_parameters().items() if weight.size}
+        whole = {name for name, weight in module.step.named_tensors().items() if weight.size}
         empty = {
             step: names
             for step, copy in copies.items()
-            if (
-                names := [
-                    n for n, w in copy.named_parameters().items() if n in whole and not w.size
-                ]
-            )
+            if (names := [n for n, w in copy.named_tensors().items() if n in whole and not w.size])
         }
         message = (
             f"the time-step copies (sharedClones) for {_steps(list(empty))} of the "
@@ -96,7 +92,10 @@ WHOLE = (model_builds, weights_have_storage)
 
 
 def _addresses(module: nn.Module) -> list[Any]:
-    return [(weight.address, weight.grad.address) for weight in module.named_parameters().values()]
+    """Of its weights, their gradients and its running statistics."""
+    return [
+        tensor.address for tensor in (*module.named_tensors().values(), *module.parameters()[1])
+    ]
 
 
 @case(
@@ -137,7 +136,8 @@ def weight_is_not_transposed() -> Iterator[None]:
 @case(
     kind="api",
     source=_sources.OPENCL_PORT,
-    fix="Correct that line. If it calls a removed API, use the replacement.",
+    fix="Make sure that the input has a shape and a type that the model takes, such as 3x4:int64 "
+    "for indices. If it has, correct the line or layer; for a removed API, use its replacement.",
     subjects=MODELS,
     any_model=True,
     requires=WHOLE,

@@ -153,14 +153,18 @@ def test_a_bad_index_is_an_error_and_not_a_wild_read(backend, index, message):
         nn.LookupTable(3, 2).to(backend).forward(reference.tensor([1, index], backend))
 
 
-def test_stepping_by_hand_equals_a_sequencer():
-    lstm, x, grad = nn.LSTM(3, 2), normal(4, 2, 3), normal(4, 2, 2)
+@pytest.mark.parametrize(
+    "wrap", [lambda m: m, lambda m: nn.Sequential(m, nn.Linear(2, 2), nn.Tanh())]
+)
+def test_stepping_by_hand_equals_a_sequencer(wrap):
+    inner, x, grad = nn.LSTM(3, 2), normal(4, 2, 3), normal(4, 2, 2)
+    lstm = wrap(inner)
     whole = nn.Sequencer(lstm.clone())
     assert_same([lstm.forward(step) for step in x], list(whole.forward(x)))
     by_hand = [lstm.backward(x[t], grad[t]) for t in reversed(range(4))]
     assert_same(by_hand[::-1], list(whole.backward(x, grad)))
     assert_same(lstm.parameters()[1], whole.parameters()[1])
-    assert len(lstm.step_copies()) == 3
+    assert len(inner.step_copies()) == 3
 
 
 @pytest.mark.parametrize(
@@ -172,6 +176,7 @@ def test_a_remembered_sequence_continues(make):
     model.forget()
     model.forward(x.narrow(0, 0, 2))
     assert_same(model.clone().forward(x.narrow(0, 2, 2)), expected.narrow(0, 2, 2))
+    assert_same(model.evaluate().forward(x), expected)  # A change of mode forgets.
 
 
 def test_sgd_with_momentum_and_decay(backend):

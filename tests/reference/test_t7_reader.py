@@ -88,9 +88,14 @@ def test_all_unsupported_layers_are_named_at_once(load):
 
 
 @pytest.mark.parametrize(
-    "change", [lambda d: d.replace(b"\n", b"\r\n"), lambda d: b"\xef\xbb\xbf" + d + b"\n\n"]
+    "change",
+    [
+        lambda d: d.replace(b"\n", b"\r\n"),
+        lambda d: d.replace(b"\n", b"  \n"),
+        lambda d: b"\xef\xbb\xbf" + d + b"\n\n",
+    ],
 )
-def test_ascii_as_windows_saves_it(load, change):
+def test_ascii_as_editors_save_it(load, change):
     data = (TORCH7 / "mlp_ascii.t7").read_bytes()
     assert_same(load(change(data)).parameters()[0], load(data).parameters()[0], 0)
 
@@ -173,3 +178,42 @@ def test_impossible_files_are_refused(load, make, message):
 def test_the_deepest_allowed_model_works(load):
     model, x = load(nested(99)), normal(2)
     assert_same(model.clone().forward(x), x.tanh())
+
+
+@pytest.mark.parametrize("forgotten", [False, True])
+def test_a_seqlstm_resumes_only_a_state_that_torch7_kept(load, forgotten):
+    ones, start = (
+        np.ones((1, 1, 1)),
+        {} if forgotten else {"c0": np.ones((1, 1)), "h0": np.ones((1, 1))},
+    )
+    fields = {"weight": np.zeros((2, 4)), "bias": np.zeros(4), "_remember": "both", **start}
+    model = load(layer("nn.SeqLSTM", cell=ones, _output=ones, **fields))
+    assert model.forward(reference.tensor(ones)).item() == pytest.approx(
+        0 if forgotten else np.tanh(0.5) / 2
+    )
+
+
+def test_an_lstm_takes_the_saved_gradient_of_its_last_state(load):
+    step = layer("nn.NarrowTable", offset=1, length=2)  # Its output is its input.
+    fields = {"recurrentModule": step, "sharedClones": [step], "outputSize": 2}
+    model, x = load(layer("nn.LSTM", userNextGradOutput=np.array([5.0, 6]), **fields)), normal(2)
+    assert model.backward(x, model.forward(x) * 0 + 1).numpy().tolist() == [6, 7]
+
+
+def test_an_in_place_layer_is_refused_only_where_another_branch_would_see_it(load):
+    relu, skip = layer("nn.Sequential", layer("nn.ReLU", inplace=True)), layer("nn.Identity")
+    assert len(load(layer("nn.ConcatTable", layer("nn.Tanh"), relu))) == 2
+    for branches in [(relu, layer("nn.Tanh")), (skip, relu)]:
+        with refused("ConcatTable with a branch that starts with an in-place nn.ReLU"):
+            load(layer("nn.ConcatTable", *branches))
+
+
+def test_objects_that_are_not_layers_are_skipped(load):
+    assert load({"data": Lua("DataLoader", {"size": 3}), "model": layer("nn.Tanh")})["data"] is None
+
+
+def test_mono_dropout_has_one_mask_for_the_batch(load):
+    output = load(layer("nn.Dropout", p=0.5, v2=True, mono=True)).forward(
+        reference.tensor(np.ones((3, 20)))
+    )
+    assert set(output.numpy().sum(axis=0)) == {0, 6}

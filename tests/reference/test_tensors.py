@@ -114,7 +114,7 @@ def test_a_list_of_arrays_is_a_table_and_a_list_of_numbers_a_tensor():
 @pytest.mark.parametrize(
     ("misuse", "error", "message"),
     [
-        (lambda x: x + x.to(dtype="float32"), TypeError, "float64, not float32"),
+        (lambda x: x + x.to(dtype="float32"), TypeError, "float32 is given where one of float64"),
         (lambda x: x @ x, ValueError, "2x3 by 2x3"),
         (lambda x: x.select(0, 2), IndexError, "index 2 is out of range"),
         (lambda x: x.narrow(1, 2, 2), IndexError, "do not fit"),

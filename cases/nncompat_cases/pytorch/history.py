@@ -1,7 +1,6 @@
 """One call does not leak into the next."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from nncompat import Example, Trial, first_difference
 from nncompat_cases import _sources
@@ -13,6 +12,7 @@ from nncompat_cases.pytorch._toolkit import (
     calling,
     model_case,
     structure,
+    torch,
     trees,
 )
 from nncompat_cases.pytorch.state import evaluation_repeats
@@ -37,6 +37,25 @@ def _other_inputs(example: Example) -> Iterator[tuple[str, Example]]:
             yield "another size", trees.with_inputs(example, cut)
 
 
+def _expect_outputs_kept(trial: Trial, example: Example) -> None:
+    _, other = next(_other_inputs(example))
+    for tracking in (True, False):
+        try:
+            with torch.set_grad_enabled(tracking):
+                kept = calling.call(example)
+                values = trees.arrays(kept)
+                calling.call(other)
+        except Exception:  # It need not take the other input, or run without gradients.
+            continue
+        if change := first_difference(trees.arrays(kept), values, rtol=0, atol=0, equal_nan=True):
+            paths = (structure.path_of(example.model, t) for t in trees.tensors(kept).values())
+            trial.fail(
+                f"a later call overwrites the output of an earlier one: {change}",
+                module=next(filter(None, paths), None),
+                fix="Return a new tensor.",
+            )
+
+
 @model_case(
     kind="state",
     source=_sources.MODULES,
@@ -54,17 +73,12 @@ def history_does_not_matter(trial: Trial) -> None:
         trial.skip("the model initialises its state from its first input")
     culprit = next(iter(cached), None)
 
-    kept = calling.call(example)
-    values = trees.arrays(kept)
-    for _, other in list(_other_inputs(example))[:1]:
-        with suppress(Exception):
-            calling.call(other)
-    overwritten = first_difference(trees.arrays(kept), values, rtol=0, atol=0, equal_nan=True)
-    message = f"a later call overwrites the output of an earlier one: {overwritten}"
-    paths = (structure.path_of(example.model, tensor) for tensor in trees.tensors(kept).values())
-    trial.expect(
-        not overwritten, message, module=next(filter(None, paths), None), fix="Return a new tensor."
-    )
+    _expect_outputs_kept(trial, example)
+    again = difference(trial, trial.outputs(example), expected)
+    if not trial.expect(
+        not again, f"a call with other values alters the next: {again}", module=culprit
+    ):
+        return
 
     # With nothing cached there is no history, and a new model for each input would be wasted.
     for change, other in _other_inputs(example) if cached else ():
@@ -74,8 +88,8 @@ def history_does_not_matter(trial: Trial) -> None:
         except Exception:
             continue
         with trial.attempt(f"a call after one with {change}", module=culprit):
-            again, second = trial.outputs(example.on(later.model)), trial.outputs(other)
-        found = difference(trial, again, expected) or difference(trial, second, first)
+            after, second = trial.outputs(example.on(later.model)), trial.outputs(other)
+        found = difference(trial, after, expected) or difference(trial, second, first)
         if not trial.expect(
             not found, f"a call with {change} alters the next: {found}", module=culprit
         ):

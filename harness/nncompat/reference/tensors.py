@@ -111,7 +111,7 @@ class Tensor(View):
         self._check_backend(other)
         expected = self.storage.dtype if dtype is None else dtype
         if other.storage.dtype != expected:
-            raise TypeError(f"expected a tensor of {expected}, not {other.dtype}")
+            raise TypeError(f"a tensor of {other.dtype} is given where one of {expected} is due")
 
     def _operand(self, other: Tensor | float, shape: Shape) -> Tensor | float:
         if isinstance(other, Tensor):

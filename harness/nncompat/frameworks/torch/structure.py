@@ -109,6 +109,11 @@ def _require_module(model: nn.Module) -> None:
         raise NotApplicable("the model is a plain function")
 
 
+def shares_memory(first: nn.Module, second: nn.Module) -> bool:
+    sets = [{memory_of(w) for w in model.parameters() if w.numel()} for model in (first, second)]
+    return sets[0] == sets[1]
+
+
 def clone(model: nn.Module, share: Sharing) -> nn.Module:
     _require_module(model)
     memo: dict[int, Any] = {}
@@ -118,6 +123,8 @@ def clone(model: nn.Module, share: Sharing) -> nn.Module:
     registered = {id(part): part for part in (*model.modules(), *model.parameters())}
     with _blaming_attribute(model, lambda value: copy.deepcopy(value, dict(registered))):
         twin = copy.deepcopy(model, memo)
+    if share != "nothing" and not shares_memory(twin, model):
+        raise NotApplicable("the model has its own way to copy itself, which cannot share weights")
     origins.carry_over(model, twin)
     return twin
 

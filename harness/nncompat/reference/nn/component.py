@@ -40,7 +40,7 @@ class Component:
     """Nothing is registered: members are read from the fields each time, so none can be missed."""
 
     # Results of the last call. They are not copied, converted or saved.
-    transient: ClassVar[frozenset[str]] = frozenset({"output", "grad_input", "last_call"})
+    transient: ClassVar[frozenset[str]] = frozenset({"output", "grad_input", "history"})
     saved_name: ClassVar[str]
 
     def __init_subclass__(cls) -> None:

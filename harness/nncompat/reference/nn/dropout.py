@@ -18,18 +18,25 @@ def check_probability(p: float) -> float:
 
 
 class Dropout(Module):
-    """Scales up in training. With `v1`, as early Torch7 did, it scales down in evaluation."""
+    """Scales up in training. With `v1`, as early Torch7 did, it scales down in evaluation.
 
-    def __init__(self, p: float = 0.5, v1: bool = False) -> None:
+    With `mono`, every sample of a batch gets the same mask.
+    """
+
+    mono = False
+
+    def __init__(self, p: float = 0.5, v1: bool = False, mono: bool = False) -> None:
         self.p = check_probability(p)
         self.v1 = v1
+        self.mono = mono
 
     def update_output(self, input: Tensor) -> tuple[Tensor, Tensor | float | None]:
         if not self.p or not (self.train or self.v1):
             return input, None
         scale: Tensor | float = 1 - self.p
         if self.train:
-            scale = bernoulli(input, input.shape, 1 - self.p) / (1 if self.v1 else 1 - self.p)
+            shape = (1, *input.shape[1:]) if self.mono else input.shape
+            scale = bernoulli(input, shape, 1 - self.p) / (1 if self.v1 else 1 - self.p)
         return input * scale, scale
 
     def update_gradients(self, input: Tensor, grad_output: Tensor, saved: Any) -> Tensor:

@@ -17,6 +17,8 @@ class Linear(Module):
         if input.ndim not in (1, 2) or input.shape[-1] != self.weight.shape[-1]:
             size = self.weight.shape[-1]
             raise ValueError(f"expected {size} or Nx{size} values, not {describe(input.shape)}")
+        if input.dtype != self.weight.dtype:
+            raise TypeError(f"expected {self.weight.dtype} values, not {input.dtype}")
         output = _rows(input) @ self.weight.t()
         if self.bias is not None:
             output += self.bias

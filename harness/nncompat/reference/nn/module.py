@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from pathlib import Path
@@ -52,10 +53,12 @@ class Module(Component):
     takes: ClassVar[type | tuple[type, ...]] = Tensor
     # Fields that are copied, converted and saved, but are not in the state dict.
     unlisted: ClassVar[frozenset[str]] = frozenset()
+    runs_whole_sequences: ClassVar[bool] = False
+    rho = 0  # For a recurrent module, how many steps backward can reach.
     train: bool = True
     output: Value = None
     grad_input: Value = None
-    last_call: tuple[Value, Any] | None = None
+    history: deque[tuple[Value, Any]] | None = None  # The outputs that await a backward pass.
 
     def update_output(self, input: Value) -> tuple[Value, Any]:
         """The output, and whatever `update_gradients` will need."""
@@ -95,18 +98,34 @@ class Module(Component):
 
     def forward(self, input: Value) -> Value:
         call = self.call(input)
-        self.last_call = call.output, call.saved
+        depth = max(1, self.steps_remembered() if self.train else 0)
+        if self.history is None or self.history.maxlen != depth:
+            self.history = deque(maxlen=depth)
+        self.history.append((call.output, call.saved))
         return call.output
+
+    def steps_remembered(self) -> int:
+        """How many calls of `forward` may precede their `backward`s, if each is a time step."""
+        depth, pending, seen = 0, [self], {self}
+        for module in pending:
+            depth = max(depth, module.rho)
+            for _, child in () if module.runs_whole_sequences else module.members():
+                if isinstance(child, Module) and child not in seen:
+                    seen.add(child)
+                    pending.append(child)
+        return depth
 
     def backward(self, input: Value, grad_output: Value) -> Value:
         """Accumulate the gradients of the last `forward`, and return the input's gradient."""
-        if self.last_call is None:
+        if not self.history:
             raise RuntimeError("backward needs a forward pass first")
-        output, saved = self.last_call
+        output, saved = self.history[-1]
         shapes = [[t.shape for t in tensors_in(value)] for value in (output, grad_output)]
         if shapes[0] != shapes[1]:
             made, given = (", ".join(map(describe, each)) for each in shapes)
             raise ValueError(f"the output is {made}, but its gradient is {given}")
+        if self.history.maxlen != 1:
+            self.history.pop()
         return Call(self, input, output, saved).backward(grad_output)
 
     def backward_update(self, input: Value, grad_output: Value, learning_rate: float) -> Value:
@@ -136,9 +155,12 @@ class Module(Component):
 
     def forget(self) -> None:
         """Start a new sequence in every recurrent module."""
-        for _, member in self.members():
-            if isinstance(member, Module):
-                member.forget()
+        for _, module in self.named_modules():
+            module.forget_own_state()
+
+    def forget_own_state(self) -> None:
+        if self.history and self.history.maxlen != 1:
+            self.history = None
 
     # Structure
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
-from nncompat.reference import values
 from nncompat.reference.nn.containers import backward_each
 from nncompat.reference.nn.masking import MaskZero
 from nncompat.reference.nn.module import Call, Module
@@ -17,11 +16,6 @@ from nncompat.reference.values import Value
 Remember = Literal["neither", "train", "eval", "both"]
 
 
-def remembers(setting: Remember, training: bool) -> bool:
-    """Whether a sequence continues from the state in which the last one ended."""
-    return setting in ("both", "train" if training else "eval")
-
-
 class Recurrent(Module):
     """Call `forward` once a step, then `backward` once a step in reverse; or use a `Sequencer`.
 
@@ -29,10 +23,9 @@ class Recurrent(Module):
     """
 
     takes: ClassVar[type] = object
-    transient = Module.transient | {"steps_taken", "history", "copied_from"}
+    transient = Module.transient | {"steps_taken", "copied_from"}
     unlisted = frozenset({"copies"})
     steps_taken = 0
-    history: deque[tuple[Value, Any] | None] | None = None
 
     def __init__(self, step: Module, rho: int = 9999) -> None:
         self.step = step
@@ -79,24 +72,12 @@ class Recurrent(Module):
             self.copies.append(self.copy_step())
         return self.copies[index - 1] if index else self.step
 
-    def forward(self, input: Value) -> Value:
-        output = super().forward(input)
-        if self.history is None:
-            self.history = deque(maxlen=self.rho)
-        self.history.append(self.last_call)
-        return output
-
-    def backward(self, input: Value, grad_output: Value) -> Value:
-        self.last_call = self.history.pop() if self.history else None
-        return super().backward(input, grad_output)
-
     def truncate(self) -> None:
         """Keep the hidden state, but let no gradient flow to the steps so far."""
         self.steps_taken, self.history = 0, None
 
-    def forget(self) -> None:
+    def forget_own_state(self) -> None:
         self.truncate()
-        self.step.forget()
 
     def mask_zero(self, sample_dims: int) -> Self:
         """Zero the output and the state of each sample whose input is all zeros."""
@@ -127,9 +108,10 @@ class RecurrentCell(Recurrent):
 
     takes = Tensor
     transient = Recurrent.transient | {"link", "grad_initial_state"}
-    unlisted = Recurrent.unlisted | {"state", "initial_state"}
+    unlisted = Recurrent.unlisted | {"state", "initial_state", "grad_final_state"}
     link: _Link | None = None
     grad_initial_state: list[Tensor]
+    grad_final_state: Sequence[Tensor | None] = (None, None)  # As a decoder hands back.
 
     def __init__(self, step: Module, size: int, rho: int = 9999) -> None:
         super().__init__(step, rho)
@@ -150,7 +132,10 @@ class RecurrentCell(Recurrent):
         self, input: Tensor, grad_output: Tensor, saved: tuple[Call, _Link | None, _Link]
     ) -> Value:
         call, before, after = saved
-        grad_h, grad_c = after.grad or values.zeros_like(call.output)
+        grad_h, grad_c = after.grad or [
+            part.zeros_like() if given is None else given
+            for part, given in zip(call.output, self.grad_final_state, strict=True)
+        ]
         grad_input, *grad_state = call.backward([grad_output + grad_h, grad_c])
         after.grad = None
         if before is None:
@@ -163,15 +148,31 @@ class RecurrentCell(Recurrent):
         super().truncate()
         self.link = None
 
-    def forget(self) -> None:
-        super().forget()
+    def forget_own_state(self) -> None:
+        super().forget_own_state()
         self.state = None
 
 
-class Sequencer(Module):
-    """Runs a module over a whole sequence: a list of steps, or a tensor with time first."""
+class SequenceModule(Module):
+    """Takes a whole sequence in each call."""
 
     takes = object
+    runs_whole_sequences = True
+    remember: Remember
+
+    @property
+    def continues(self) -> bool:
+        """Whether a sequence starts from the state in which the last one ended."""
+        return self.remember in ("both", "train" if self.train else "eval")
+
+    def set_mode(self, training: bool) -> None:
+        if training != self.train:
+            self.forget()  # As in Torch7, remembered state does not cross between the modes.
+        super().set_mode(training)
+
+
+class Sequencer(SequenceModule):
+    """Runs a module over a whole sequence: a list of steps, or a tensor with time first."""
 
     def __init__(self, module: Module, remember: Remember = "neither") -> None:
         self.module = module if isinstance(module, Recurrent) else Recursor(module)
@@ -180,7 +181,7 @@ class Sequencer(Module):
     def update_output(self, input: Value) -> tuple[Value, list[Call]]:
         if not len(input):
             raise ValueError("the sequence is empty")
-        if remembers(self.remember, self.train):
+        if self.continues:
             for _, module in self.named_modules():
                 if isinstance(module, Recurrent):
                     module.truncate()
@@ -193,8 +194,3 @@ class Sequencer(Module):
     def update_gradients(self, input: Value, grad_output: Value, saved: list[Call]) -> Value:
         grads = backward_each(saved, grad_output)
         return stack(grads) if isinstance(input, Tensor) else grads
-
-    def set_mode(self, training: bool) -> None:
-        if training != self.train:
-            self.forget()  # As in Torch7, remembered state does not cross between the modes.
-        super().set_mode(training)

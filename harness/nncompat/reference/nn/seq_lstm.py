@@ -6,8 +6,7 @@ from typing import NamedTuple
 from nncompat.reference.layout import describe
 from nncompat.reference.nn import init
 from nncompat.reference.nn.masking import mask_samples, zero_samples
-from nncompat.reference.nn.module import Module
-from nncompat.reference.nn.recurrent import Remember, remembers
+from nncompat.reference.nn.recurrent import Remember, SequenceModule
 from nncompat.reference.tensors import Tensor, concatenate, stack
 from nncompat.reference.values import Value
 
@@ -19,10 +18,9 @@ class _Step(NamedTuple):
     squashed_cell: Tensor
 
 
-class SeqLSTM(Module):
+class SeqLSTM(SequenceModule):
     """Takes `x`, `[h0, x]` or `[c0, h0, x]`, where `x` is TxNxD, or NxTxD if `batch_first`."""
 
-    takes = object
     unlisted = frozenset({"state"})
 
     def __init__(
@@ -41,7 +39,7 @@ class SeqLSTM(Module):
         self.remember = remember
         self.state: list[Tensor] | None = None
 
-    def forget(self) -> None:
+    def forget_own_state(self) -> None:
         self.state = None
 
     def _time_first(self, sequence: Tensor) -> Tensor:
@@ -55,7 +53,7 @@ class SeqLSTM(Module):
         if sequence.ndim != 3 or sequence.shape[2] != inputs:
             raise ValueError(f"expected TxNx{inputs} values, not {describe(sequence.shape)}")
         sequence = self._time_first(sequence)
-        carried = self.state if remembers(self.remember, self.train) else None
+        carried = self.state if self.continues else None
         start = carried or [sequence.new_zeros(sequence.shape[1], units)] * 2
         cell, hidden = [*start[: 2 - len(given)], *given]
         steps, outputs = [], []

@@ -84,7 +84,8 @@ class Builder:
     def value(self, stored: Any) -> Any:
         """Any saved value. A table becomes a list if its keys are 1 to n, and else a dict."""
         if isinstance(stored, Object):
-            return self.component(stored, Component)
+            is_layer = stored.type in self.recipes or "output" in stored.fields
+            return self.component(stored, Component) if is_layer else None
         if isinstance(stored, StoredTensor):
             return self.tensor(stored)
         if isinstance(stored, StoredStorage):

@@ -74,10 +74,33 @@ def _dropout(f: Fields) -> Component:
     p = f.number("p")
     if not 0 <= p < 1:
         raise Damaged(f"an nn.Dropout has p = {p}")
-    for setting in ("mono", "stochastic_inference"):
-        if p and f.flag(setting):
-            raise Unsupported(f"with {setting}")
-    return nn.Dropout(p, v1=not f.flag("v2"))
+    if p and f.flag("stochastic_inference"):
+        raise Unsupported("with stochastic_inference")
+    return nn.Dropout(p, v1=not f.flag("v2"), mono=f.flag("mono"))
+
+
+def _first_layer(stored: Any) -> Any:
+    while stored.type == "nn.Sequential" and stored.fields["modules"]:
+        stored = stored.fields["modules"][min(stored.fields["modules"])]
+    return stored
+
+
+def _concat_table(f: Fields) -> Component:
+    modules, table = f.children(), f.raw["modules"]
+    if not f.builder.unsupported:
+        # No layer here overwrites its input, which matters if another branch would have seen that.
+        branches = [_first_layer(table[key]) for key in sorted(table)]
+        has_skip = any(first.type == "nn.Identity" for first in branches)
+        for first in branches if has_skip else branches[:-1]:
+            if first.fields.get("inplace") is True and first.fields.get("p") != 0:
+                raise Unsupported(f"with a branch that starts with an in-place {first.type}")
+    return nn.ConcatTable(*modules)
+
+
+def _select_table(f: Fields) -> Component:
+    if isinstance(f.raw.get("index"), str):
+        raise Unsupported("with a string key")
+    return nn.SelectTable(f.integer("index"))
 
 
 def _decorated(f: Fields) -> Any:
@@ -134,13 +157,19 @@ def _lstm(cls: type[nn.RecurrentCell]) -> Callable[[Fields], Component]:
             size=f.integer("outputSize", least=1),
             state=state if resumable else None,
             initial_state=[_filled(f, "userPrevOutput"), _filled(f, "userPrevCell")],
+            grad_final_state=[_filled(f, "userNextGradOutput"), _filled(f, "userNextGradCell")],
         )
 
     return build
 
 
 def _seq_lstm(f: Fields) -> Component:
-    history = [_filled(f, "cell"), _filled(f, "_output")]
+    for name in ("userPrevOutput", "userPrevCell", "gradPrevOutput", "userNextGradCell"):
+        if _filled(f, name) is not None:
+            raise Unsupported(f"with {name}")
+    # Forgetting empties only the initial state, and leaves the last sequence's values behind.
+    pairs = {"c0": "cell", "h0": "_output"}.items()
+    history = [_filled(f, steps) for start, steps in pairs if _filled(f, start) is not None]
     state = [steps[-1].clone() for steps in history if steps is not None]
     return _restore(
         nn.SeqLSTM,
@@ -158,7 +187,7 @@ RECIPES: dict[str, Callable[[Fields], Component]] = {
     "nn.CAddTable": lambda f: nn.CAddTable(),
     "nn.CMul": lambda f: _restore(nn.CMul, weight=f.parameter("weight")),
     "nn.CMulTable": lambda f: nn.CMulTable(),
-    "nn.ConcatTable": _container(nn.ConcatTable),
+    "nn.ConcatTable": _concat_table,
     "nn.Container": _container(nn.Container),
     "nn.Dropout": _dropout,
     "nn.FastLSTM": _lstm(nn.FastLSTM),
@@ -180,7 +209,7 @@ RECIPES: dict[str, Callable[[Fields], Component]] = {
     "nn.Recursor": lambda f: _restore(nn.Recursor, **_step_networks(f)),
     "nn.Reshape": lambda f: nn.Reshape(*f.sizes("size"), batch_mode=f.get("batchMode", bool, None)),
     "nn.Select": lambda f: nn.Select(f.integer("dimension"), f.integer("index")),
-    "nn.SelectTable": lambda f: nn.SelectTable(f.integer("index")),
+    "nn.SelectTable": _select_table,
     "nn.SeqLSTM": _seq_lstm,
     "nn.Sequencer": lambda f: nn.Sequencer(_decorated(f), _remember(f)),
     "nn.Sequential": _container(nn.Sequential),

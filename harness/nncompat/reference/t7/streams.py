@@ -1,5 +1,6 @@
 """The two encodings of a Torch7 file. Each read is checked against the bytes that are left."""
 
+import re
 import struct
 import warnings
 from typing import Any
@@ -51,12 +52,12 @@ class AsciiStream(BinaryStream):
     def _line(self) -> bytes:
         end = self.data.find(b"\n", self.position)
         if end < 0:  # Without its newline, the last number may have lost digits.
-            raise Damaged("it ends early")
+            raise Damaged("it ends early, or its last line has lost its newline")
         return self.data[self._advance(end + 1 - self.position) : end]
 
     def raw(self, length: int) -> bytes:
         value = super().raw(length)
-        if length and self._line():
+        if length and self._line().strip():
             raise Damaged("a string is longer than its stated length")
         return value
 
@@ -87,8 +88,6 @@ class AsciiStream(BinaryStream):
 def open_stream(data: bytes) -> BinaryStream:
     """A file starts with a one-digit type tag, as text or as a 32-bit integer."""
     text = data.removeprefix(b"\xef\xbb\xbf")
-    if text[:1].isdigit() and text[1:3] == b"\r\n":  # Checked out or edited on Windows.
-        return AsciiStream(text.replace(b"\r\n", b"\n"))
-    if text[:1].isdigit() and text[1:2] == b"\n":
-        return AsciiStream(text)
+    if first_line := re.match(rb"\d[ \t]*(\r?\n)", text):
+        return AsciiStream(text.replace(first_line[1], b"\n"))  # Git on Windows makes them CRLF.
     return BinaryStream(data)
