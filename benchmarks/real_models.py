@@ -52,6 +52,11 @@ layers = {
         (torch.randn(4, 3, 8), torch.randn(5, 3, 8)),
     ),
     "attention": _attention,
+    "attention-with-a-mask-a-head": lambda: (
+        nn.MultiheadAttention(8, 2, batch_first=True),
+        (torch.randn(3, 5, 8),) * 3,
+        {"attn_mask": torch.randn(6, 5, 5)},
+    ),
     "unbatched-attention": lambda: (nn.TransformerEncoderLayer(8, 2, 16), (torch.randn(5, 8),)),
     "rnn": _recurrent(nn.RNN, nonlinearity="relu"),
     "gru": _recurrent(nn.GRU, batch_first=True, bidirectional=True),

@@ -37,11 +37,15 @@ def tanh_overflows() -> Iterator[None]:
     fault=tanh_overflows,
 )
 def outputs_are_numbers(trial: Trial) -> None:
-    """The output has no NaN."""
+    """The output has no NaN, and is not infinite throughout."""
     example = trial.build()
-    invalid = [name for name, values in trial.outputs(example).items() if np.isnan(values).any()]
+    invalid = [
+        name
+        for name, values in trial.outputs(example).items()
+        if np.isnan(values).any() or (values.size > 1 and np.isinf(values).all())
+    ]
     cause = trial.framework.find_nan(example, backward=False) if invalid else {}
-    trial.expect(not invalid, f"{', '.join(invalid[:3])} holds NaN", **cause)
+    trial.expect(not invalid, f"{summarise(invalid)} holds NaN, or only infinities", **cause)
 
 
 @fault(symptom="expanded tensor cannot be updated", constructed=True)

@@ -148,4 +148,4 @@ def model_runs(trial: Trial) -> None:
     example = trial.build()
     with trial.attempt("the forward pass"):
         outputs = trial.outputs(example)
-    trial.expect(outputs, "the output holds no tensor", fix="Return the result from forward.")
+    trial.expect(outputs, "the output holds no values", fix="Return the result from forward.")

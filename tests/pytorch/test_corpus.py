@@ -64,7 +64,12 @@ def test_pytorchs_own_layers_raise_no_alarm(torch):
     judged = {
         c.subject for c in results.cells if (c.case, c.status) == ("batch-size-is-free", "pass")
     }
-    assert set(results.models) - judged == {"unbatched-attention", "unbatched-gru", "packed-lstm"}
+    assert set(results.models) - judged == {
+        "attention-with-a-mask-a-head",
+        "unbatched-attention",
+        "unbatched-gru",
+        "packed-lstm",
+    }
 
 
 def test_every_pytorch_case_fails_on_some_model(torch):

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice, product
+from itertools import combinations, islice, product, takewhile
 from typing import Any
 
 import numpy as np
 
 from nncompat import Example, Trial
 from nncompat_cases._outputs import Outputs, tolerance
-from nncompat_cases.pytorch._toolkit import torch, trees
+from nncompat_cases.pytorch._toolkit import torch, tracing, trees
 
 _MOST_LAYOUTS = 24
 
@@ -31,6 +31,21 @@ class Batch:
     def samples(self) -> list[int]:
         """The few that experiments use."""
         return list(dict.fromkeys([0, self.size - 1, *range(min(3, self.size))]))
+
+    def leaves_out_a_list(self) -> bool:
+        """Whether an argument that is no tensor has an item for each sample, or counts them."""
+        return any(
+            len(argument) == self.size if isinstance(argument, list) else argument == self.size
+            for argument in trees.arguments(self.example)
+            if type(argument) in (list, int)
+        )
+
+    def leaves_out_a_tensor(self) -> bool:
+        """Whether an uncut input may depend on the batch, as a mask for each head does."""
+        others = (
+            t for name, t in trees.input_tensors(self.example).items() if name not in self.dims
+        )
+        return any(size % self.size == 0 for tensor in others for size in tensor.shape[:1])
 
     def enlarged(self) -> Example:
         return self.pick([0, *range(self.size)])
@@ -92,9 +107,11 @@ def is_confined(changed: Any, size: int, sample: int) -> bool:
 
 def is_pairwise(changed: Any, size: int, sample: int) -> bool:
     """Whether just one sample's row and column changed, as in a matrix of similarities."""
-    if changed.shape[:2] != (size, size):
-        return False
-    return not np.delete(np.delete(changed, sample, 0), sample, 1).any()
+    dims = [dim for dim, length in enumerate(changed.shape) if length == size]
+    return any(
+        not np.delete(np.delete(changed, sample, row), sample, column).any()
+        for row, column in combinations(dims, 2)
+    )
 
 
 @dataclass
@@ -113,7 +130,7 @@ def _judged(outputs: Outputs) -> list[str]:
     packed = tuple(
         name.removesuffix("batch_sizes") for name in outputs if name.endswith(".batch_sizes")
     )
-    return [name for name in outputs if not name.startswith(packed)]
+    return [name for name in outputs if outputs[name].ndim and not name.startswith(packed)]
 
 
 def experiment(trial: Trial, batch: Batch, baseline: Outputs) -> Experiment | None:
@@ -130,7 +147,9 @@ def experiment(trial: Trial, batch: Batch, baseline: Outputs) -> Experiment | No
         seen = [(run[name], batch.size, sample) for sample, run in runs.items() if name in run]
         if not any(changed.any() for changed, _, _ in seen):
             continue
-        grown = (result.larger or {}).get(name, baseline[name]).shape[:2] == (batch.size + 1,) * 2
+        grown = (result.larger or baseline).get(name, baseline[name]).shape.count(
+            batch.size + 1
+        ) > 1
         if all(is_confined(*each) for each in seen):
             result.apart.append(name)
         elif grown and all(is_pairwise(*each) for each in seen):
@@ -140,13 +159,26 @@ def experiment(trial: Trial, batch: Batch, baseline: Outputs) -> Experiment | No
     return result
 
 
+def _convolves_as_batch(example: Example) -> bool:
+    """Whether a convolution takes the first input, in its own shape, as a batch."""
+    first = next(iter(trees.input_tensors(example).values()), None)
+    for op in tracing.trace(example).ops if first is not None and first.ndim > 2 else ():
+        if op.name.startswith("conv") and len(op.inputs) > 1:
+            values, filters, *_ = op.inputs
+            return first is not None and values.shape == first.shape and values.ndim == filters.ndim
+    return False
+
+
 def find_batch(trial: Trial, example: Example) -> tuple[Experiment | None, Experiment | None]:
     """The best guess under which some output's samples stay apart, and the first guess of all."""
     example.inputs()
     if trees.has_packed_input(example):
         trial.skip("a packed input cannot be cut into samples")
     baseline, first, fixed_size = trial.outputs(example), None, None
+    is_leading = _convolves_as_batch(example)
     for batch in guesses(example):
+        if is_leading and batch.dim != 0:
+            break
         if fixed_size and batch.dim != fixed_size.batch.dim:
             break
         if result := experiment(trial, batch, baseline):
@@ -157,3 +189,16 @@ def find_batch(trial: Trial, example: Example) -> tuple[Experiment | None, Exper
             if result.apart and first.larger is None:
                 fixed_size = fixed_size or result
     return fixed_size, first
+
+
+def side_by_side(
+    trial: Trial, first: Example, second: Example
+) -> tuple[Any, list[tuple[Any, Any]]]:
+    """The first run's trace, and both runs' operations for as long as they take the same path."""
+    records = []
+    for example in (first, second):
+        trial.reseed()
+        records.append(tracing.trace(example))
+    pairs = zip(records[0].ops, records[1].ops, strict=False)
+    same_path = takewhile(lambda ops: len({(op.name, op.at) for op in ops}) == 1, pairs)
+    return records[0], list(same_path)

@@ -60,17 +60,11 @@ def is_stochastic(trial: Trial, example: Example, training: bool = False) -> boo
     """Whether a forward pass draws random numbers."""
 
     def states() -> list[object]:
-        own = [
-            v
-            for v in structure.attributes(example.model).values()
-            if isinstance(v, torch.Generator)
-        ]
         gpu = [torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else []
-        tensors = [torch.get_rng_state(), *gpu, *(generator.get_state() for generator in own)]
-        return [*(t.tolist() for t in tensors), random.getstate(), np.random.random()]
+        tensors = [state.tolist() for state in (torch.get_rng_state(), *gpu)]
+        return [*tensors, random.getstate(), np.random.random()]
 
     trial.reseed()
-    calling.reseed_own_generators(example.model)
     before = states()
     trial.outputs(example, training)
-    return states() != before
+    return states() != before or bool(calling.own_generators(example))

@@ -86,7 +86,7 @@ def aliases_survive_a_cast(trial: Trial) -> None:
         tensors = dict(model.named_parameters()) | structure.held_tensors(model)
         found: dict[Any, set[str]] = {}
         for name, tensor in tensors.items():
-            if tensor.is_floating_point():
+            if tensor.is_floating_point() and trees.is_dense(tensor):
                 found.setdefault((structure.memory_of(tensor), tensor.data_ptr()), set()).add(name)
         return [names for names in found.values() if len(names) > 1]
 

@@ -13,6 +13,7 @@ from nncompat_cases.pytorch._toolkit import (
     blame,
     calling,
     model_case,
+    structure,
     torch,
     tracing,
     trees,
@@ -68,35 +69,46 @@ def _expect_own_type(trial: Trial, example: Example, dtype: str, output: Any) ->
     if any(t.is_floating_point() and t.dtype != wanted for t in trees.tensors(output).values()):
         record = tracing.trace(example)
         for name, tensor in trees.tensors(record.output, "output").items():
-            stray = tensor.is_floating_point() and tensor.dtype != wanted
+            # A loss is better off in float32, however it got there.
+            stray = tensor.is_floating_point() and tensor.dtype != wanted and tensor.ndim > 0
             if stray and not _is_deliberate(record, tensor, wanted):
                 message = f"in {dtype}, {name} is silently promoted to {tensor.dtype}"
                 trial.fail(message, **blame.stray_origin(record, tensor, None))
 
 
 def _expect_finite(
-    trial: Trial, example: Example, outputs: Any, expected: Any, setting: str
+    trial: Trial,
+    example: Example,
+    outputs: Any,
+    expected: Any,
+    setting: str,
+    training: bool = False,
 ) -> None:
     for name, values in outputs.items():
         if name in expected and values.shape == expected[name].shape:
             # A masked logit may become minus infinity, which means the same.
             spoiled = np.isnan(values) | (np.isinf(values) & (np.abs(expected[name]) < 1e8))
+            spoiled &= ~np.isnan(expected[name])
             if spoiled.any():
-                trial.fail(f"in {setting}, {name} is not finite", **blame.first_nan(example))
+                trial.fail(
+                    f"in {setting}, {name} is not finite", **blame.first_nan(example, training)
+                )
 
 
 def _check_cast(trial: Trial, dtype: str, train: bool) -> None:
-    expected, example = trial.outputs(trial.build()), _cast(trial, dtype)
+    plain, example = trial.build(), _cast(trial, dtype)
+    expected = trial.outputs(plain)
     trial.reseed()
     with trial.attempt(f"in {dtype}, the forward pass"), blame.explaining(example, training=False):
         output = calling.call(example)
     _expect_own_type(trial, example, dtype, output)
     _expect_finite(trial, example, trees.arrays(output), expected, dtype)
     with trial.attempt(f"in {dtype}, a training step"):
+        outputs = trial.outputs(example, training=True)
         if train:
             trial.framework.backward(example)
-        else:
-            trial.outputs(example, training=True)
+    expected = trial.outputs(plain, training=True)
+    _expect_finite(trial, example, outputs, expected, dtype, training=True)
 
 
 @model_case(kind="dtype", source=_sources.ACCURACY, fix=_CAST_FIX, requires=[model_trains])
@@ -129,6 +141,9 @@ def runs_in_float16(trial: Trial) -> None:
 def runs_under_autocast(trial: Trial) -> None:
     """The model runs and trains under autocast."""
     expected, example = trial.outputs(trial.build()), trial.build()
+    held = (*trees.input_tensors(example).values(), *structure.held_tensors(example.model).values())
+    if not all(map(trees.is_dense, held)):
+        trial.skip("PyTorch's sparse and nested operations do not support autocast")
     device = trial.framework.tensor(np.zeros(1)).device.type
     for training in (False, True):
         with trial.attempt("under autocast, the forward pass"), torch.autocast(device):

@@ -13,7 +13,6 @@ from nncompat_cases.pytorch._toolkit import (
     build_module,
     calling,
     model_case,
-    origins,
     torch,
     tracing,
     trees,
@@ -55,8 +54,15 @@ def _is_wholly_unreached(model: Any, path: str, unreached: list[str]) -> bool:
 def _is_idle_expert(record: Trace, path: str) -> bool:
     """Whether it is one of a list of layers among which the input chooses, and was not chosen."""
     owner = record.model.get_submodule(path.rpartition(".")[0])
-    is_listed = isinstance(owner, torch.nn.ModuleList | torch.nn.ModuleDict)
-    return is_listed and any(op.name in _ROUTING for op in record.ops)
+    if not isinstance(owner, torch.nn.ModuleList | torch.nn.ModuleDict):
+        return False
+    experts = set(owner.modules())
+    last_use = max((i for i, op in enumerate(record.ops) if op.layer in experts), default=0)
+    for op in record.ops[:last_use]:
+        choices = [tensor for tensor in op.outputs if not tensor.is_floating_point()]
+        if op.name in _ROUTING and any(record.downstream(*choices)):
+            return True
+    return False
 
 
 def _where_it_is_cut(record: Trace, flow: list[Op]) -> Op | None:
@@ -92,7 +98,7 @@ def _why_unreached(record: Trace, name: str, path: str) -> tuple[str, Location |
         return "is computed and then discarded", flow[-1].at
     if use := _second_use_of_a_twin(record, path):
         return "is never used, while a layer like it runs twice", use.at
-    return "is never used", origins.locate(record.model, path)
+    return "is never used", None
 
 
 def _explain_unreached(
@@ -102,15 +108,23 @@ def _explain_unreached(
     model, record = example.model, tracing.observe(example, training=True)
     if not any(t.is_floating_point() for t in trees.tensors(record.output).values()):
         trial.skip("the model returns no floating-point tensor")
-    causes: dict[object, tuple[str, Blame, list[str]]] = {}
+    causes: dict[object, tuple[str, Location | None, dict[str, str]]] = {}
     for name in unreached:
         path = next((p for p in _holders(name) if _is_wholly_unreached(model, p, unreached)), name)
         if not _is_idle_expert(record, path):
             how, at = _why_unreached(record, name, path)
-            _, _, names = causes.setdefault(at or path, (how, Blame(at=at, module=path), []))
-            names.append(name)
-    for how, cause, names in causes.values():
-        yield f"no gradient reaches {summarise(names)}: it {how}", cause
+            _, _, paths = causes.setdefault(at or path, (how, at, {}))
+            paths[name] = path
+    for how, at, paths in causes.values():
+        # What holds them all, so that a waiver for one of them does not cover the rest.
+        first, *rest = paths.values()
+        around = (
+            p
+            for p in reversed(_holders(f"{first}."))
+            if all(f"{r}.".startswith(f"{p}.") for r in rest)
+        )
+        holder = next(around, None)
+        yield f"no gradient reaches {summarise(list(paths))}: it {how}", Blame(at=at, module=holder)
 
 
 @model_case(

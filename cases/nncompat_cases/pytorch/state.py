@@ -1,6 +1,9 @@
 """What a call leaves behind: in its inputs, in the model, and in the process."""
 
+import random
 from contextlib import ExitStack
+from operator import ne
+from pkgutil import resolve_name
 from typing import Any
 from unittest.mock import patch
 
@@ -22,13 +25,25 @@ from nncompat_cases.pytorch._toolkit import (
 )
 from nncompat_cases.pytorch.modes import mode_is_the_callers
 
+_SETTERS = ("torch.manual_seed", "numpy.random.seed", "random.seed", "torch.set_default_dtype")
 
-def _contents(example: Example) -> dict[str, Any]:
-    """The value of each tensor among the inputs, and the length of each container."""
-    found = trees.arrays([example.args, example.kwargs])
-    return found | {
-        "the containers": np.array(len(list(trees.leaves([example.args, example.kwargs]))))
+
+def _contents(example: Example) -> dict[str, dict[str, Any]]:
+    """The values in each argument, by their paths."""
+    args, kwargs = example.inputs()
+    named = {**{f"argument {i}": arg for i, arg in enumerate(args, start=1)}, **kwargs}
+    return {
+        name: {
+            path.replace("output", name, 1): values for path, values in trees.arrays(arg).items()
+        }
+        for name, arg in named.items()
     }
+
+
+def _is_handed_back(argument: Any, output: Any) -> bool:
+    """An object that is passed in to be filled and then returned, as a key-value cache is."""
+    is_plain = torch.is_tensor(argument) or isinstance(argument, list | dict)
+    return not is_plain and any(part is argument for _, part in trees.children(output))
 
 
 @model_case(
@@ -44,15 +59,18 @@ def inputs_are_left_alone(trial: Trial) -> None:
         given = calling.fresh_inputs(example)
         before, inputs = _contents(given), trees.input_tensors(given)
         record = tracing.observe(given, training, copy_inputs=False)
-        changed = first_difference(_contents(given), before, rtol=0, atol=0, equal_nan=True)
         memory = {structure.memory_of(tensor) for tensor in inputs.values()}
-        writers = (
-            op for op in record.ops if any(structure.memory_of(t) in memory for t in op.written)
-        )
+        writers = (op for op in record.ops if memory & set(map(structure.memory_of, op.written)))
         cause = record.blame(next(writers, None), setting=True)
-        message = f"the call changes the caller's input: {changed}".replace("output.0.", "args.")
-        if not trial.expect(not changed, message.replace("output.1.", ""), **cause):
-            break
+        for (name, after), argument in zip(
+            _contents(given).items(), trees.arguments(given), strict=True
+        ):
+            change = first_difference(after, before[name], rtol=0, atol=0, equal_nan=True)
+            is_wrong = change and not _is_handed_back(argument, record.output)
+            if not trial.expect(not is_wrong, f"the call changes its input: {change}", **cause):
+                return
+    if not trial.expectations:
+        trial.skip("the model takes no input")
 
 
 @model_case(
@@ -159,24 +177,31 @@ def forward_leaves_globals(trial: Trial) -> None:
     example, callers = trial.build(), dict[str, Any]()
 
     def noting(name: str) -> Any:
-        original = getattr(torch, name)
-        return lambda *args: (callers.setdefault(name, caller()), original(*args))[1]
+        original = resolve_name(name)
+
+        def noted(*args: Any, **kwargs: Any) -> Any:
+            if at := caller():
+                callers.setdefault(name, at)
+            return original(*args, **kwargs)
+
+        return noted
 
     for training, tracking in ((False, False), (True, True)):
         dtype, draws = torch.get_default_dtype(), []
         with ExitStack() as stack, torch.set_grad_enabled(tracking):
-            for name in ("manual_seed", "set_default_dtype"):
-                stack.enter_context(patch(f"torch.{name}", noting(name)))
+            for name in _SETTERS:
+                stack.enter_context(patch(name, noting(name)))
             for seed in (1, 2):
                 trial.reseed(seed)
                 record = tracing.observe(example, training)
-                draws.append(torch.rand(2).tolist())
+                draws.append((torch.rand(()).item(), np.random.random(), random.random()))
             is_switched = torch.is_grad_enabled() != tracking
-        message = "each call reseeds the global generator, so every later draw repeats"
-        trial.expect(draws[0] != draws[1], message, at=callers.get("manual_seed"))
+        seeded_at = next((at for name, at in callers.items() if name.endswith("seed")), None)
+        message = "each call reseeds a global generator, so every later draw repeats"
+        trial.expect(all(map(ne, *draws)), message, at=seeded_at)
         message = f"a call sets the default type to {torch.get_default_dtype()}"
         trial.expect(
-            torch.get_default_dtype() == dtype, message, at=callers.get("set_default_dtype")
+            torch.get_default_dtype() == dtype, message, at=callers.get("torch.set_default_dtype")
         )
         message = f"a call leaves gradients switched {'off' if tracking else 'on'} for its caller"
         trial.expect(not is_switched, message, at=record.last_switch)

@@ -1,15 +1,15 @@
-"""The adapter for PyTorch 2.0 and later. Its submodules import PyTorch; this one does not."""
+"""The adapter for PyTorch 2.0 and later. PyTorch itself is imported on first use."""
 
 from __future__ import annotations
 
-import re
 import sys
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
-from nncompat.errors import NotApplicable, Unavailable, describe
+from nncompat.errors import Unavailable, describe
 from nncompat.frameworks import Example, Framework, Sharing
+from nncompat.frameworks.torch import refusals
 from nncompat.lazy import lazy_import
 
 if TYPE_CHECKING:
@@ -26,18 +26,6 @@ else:
     )
 
 _COMPILERS = ("compile", "export")
-_LOW_PRECISION = r"(?:at::|c10::|torch\.)?(?:Half|BFloat16|ComplexHalf|b?float16)"
-_REFUSALS = re.compile(
-    rf"not implemented for '{_LOW_PRECISION}'"
-    rf"|[Uu]nsupported (?:d|scalar |Scalar)type:? {_LOW_PRECISION}"
-    rf"|[Ll]ow precision dtypes not supported|only supports .* got: {_LOW_PRECISION}"
-    r"|Expected both inputs to be Half, Float or Double tensors but got BFloat16"
-    r"|could not create a primitive|does not support bf16/f16|path needs the cpu support"
-    r"|Expected more than 1 (?:value per channel|spatial element) when training"
-    r"|Attempted to use an uninitialized parameter"
-    r"|Serialization of parametrized modules is only supported through state_dict"
-    r"|which does not have a __getstate__ method|ScriptModules cannot be (?:deepcopied|saved)"
-)
 
 
 class TorchFramework(Framework):
@@ -99,7 +87,7 @@ class TorchFramework(Framework):
             yield
 
     def refusal(self, error: Exception) -> str | None:
-        return f"PyTorch refuses: {describe(error, 200)}" if _REFUSALS.search(str(error)) else None
+        return refusals.reason(error)
 
     def seed(self, seed: int) -> None:
         torch.default_generator.manual_seed(seed)  # `torch.manual_seed` takes 100 times as long.
@@ -170,11 +158,7 @@ class TorchFramework(Framework):
         return structure.flatten(models)
 
     def cast(self, example: Example, dtype: str) -> Example:
-        wanted = getattr(torch, dtype)
-        if any(weight.is_complex() for weight in example.model.parameters()):
-            raise NotApplicable("PyTorch's casts leave complex weights as they are, or drop a half")
-        example.model.to(wanted)
-        return trees.map_inputs(lambda t: t.to(wanted) if t.is_floating_point() else t, example)
+        return structure.cast(example, getattr(torch, dtype))
 
     def reload(self, model: torch.nn.Module) -> Any:
         return structure.reload(model)

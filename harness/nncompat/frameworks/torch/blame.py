@@ -40,6 +40,10 @@ def explaining(example: Example, training: bool) -> Iterator[None]:
     except NotApplicable:
         raise
     except Exception as error:
+        inputs = trees.input_tensors(example).values()
+        is_alone = any(1 in tensor.shape[:2] for tensor in inputs)
+        if is_alone and "Expected more than 1 value per channel" in str(error):
+            raise NotApplicable("batch normalisation cannot train on a batch of one") from error
         with suppress(Exception):  # Failing to explain an error must not replace it.
             error.blame = _explain(trace(example, training), error)  # type: ignore[attr-defined]
         raise

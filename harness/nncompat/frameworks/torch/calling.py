@@ -13,6 +13,8 @@ from torch import nn
 from nncompat.frameworks import Example
 from nncompat.frameworks.torch import trees
 
+BOOKKEEPING = frozenset(vars(nn.Module()))  # The fields that every module has.
+
 _modes: WeakKeyDictionary[nn.Module, bool] = WeakKeyDictionary()
 
 
@@ -67,10 +69,18 @@ def set_mode(model: nn.Module, training: bool) -> None:
         _modes[model] = training
 
 
-def reseed_own_generators(model: nn.Module) -> None:
+def own_generators(example: Example) -> list[Any]:
+    """The random generators that the model holds, or is given."""
+    fields = (field for module in example.model.modules() for field in vars(module).items())
+    held = [value for name, value in fields if name not in BOOKKEEPING]
+    found = trees.leaves([*held, *trees.arguments(example)])
+    return [leaf for _, leaf in found if isinstance(leaf, trees.GENERATORS)]
+
+
+def _reseed_own_generators(example: Example) -> None:
     """A model that samples from a generator of its own then follows the cell's seed too."""
     seed = torch.initial_seed()
-    for value in (value for module in model.modules() for value in vars(module).values()):
+    for value in own_generators(example):
         if isinstance(value, torch.Generator):
             value.manual_seed(seed)
         elif isinstance(value, random.Random | np.random.RandomState):
@@ -88,7 +98,7 @@ def call(example: Example, training: bool = False, copy_inputs: bool = True) -> 
     """The model's own output."""
     args, kwargs = (fresh_inputs(example) if copy_inputs else example).inputs()
     set_mode(example.model, training)
-    reseed_own_generators(example.model)
+    _reseed_own_generators(example)
     return example.model(*args, **kwargs)
 
 
@@ -98,7 +108,7 @@ def differentiable(output: Any) -> list[torch.Tensor]:
 
 def backward(example: Example, output: Any) -> None:
     """Backward from a fixed random direction. A plain sum has no gradient through a softmax."""
-    outputs = [t.to_dense() for t in differentiable(output)]
+    outputs = [t.values() if t.is_nested else t.to_dense() for t in differentiable(output)]
     if not outputs:
         return
     generator, directions = torch.Generator().manual_seed(0), []

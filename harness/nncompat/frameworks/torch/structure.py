@@ -13,10 +13,9 @@ from torch import nn
 
 from nncompat import locations
 from nncompat.errors import NotApplicable
-from nncompat.frameworks import Sharing
+from nncompat.frameworks import Example, Sharing
 from nncompat.frameworks.torch import calling, origins, trees
 
-_BOOKKEEPING = frozenset(vars(nn.Module()))
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks")
 
 
@@ -28,10 +27,10 @@ def attributes(model: nn.Module) -> dict[str, Any]:
     """By path, what each module holds besides its parameters and children."""
     found: dict[str, Any] = {}
     for path, module in model.named_modules():
-        own = {
-            k: v for k, v in vars(module).items() if k not in _BOOKKEEPING or (k in _HOOKS and v)
-        }
-        found |= {join(path, name): value for name, value in (own | module._buffers).items()}
+        fields = {} if isinstance(module, torch.jit.ScriptModule) else vars(module)
+        for name, value in (*fields.items(), *module._buffers.items()):
+            if name not in calling.BOOKKEEPING or (name in _HOOKS and value):
+                found[join(path, name)] = value
     return found
 
 
@@ -48,7 +47,7 @@ def held_tensors(model: nn.Module) -> dict[str, torch.Tensor]:
 
 
 def memory_of(tensor: torch.Tensor) -> Hashable:
-    opaque = nn.parameter.is_lazy(tensor) or tensor.layout != torch.strided or tensor.is_meta
+    opaque = nn.parameter.is_lazy(tensor) or not trees.is_dense(tensor) or tensor.is_meta
     return (not opaque and tensor.untyped_storage().data_ptr()) or id(tensor)
 
 
@@ -127,6 +126,21 @@ def clone(model: nn.Module, share: Sharing) -> nn.Module:
         raise NotApplicable("the model has its own way to copy itself, which cannot share weights")
     origins.carry_over(model, twin)
     return twin
+
+
+def cast(example: Example, dtype: torch.dtype) -> Example:
+    model, inputs = example.model, trees.input_tensors(example).values()
+    if any(t.is_complex() for t in (*model.parameters(), *model.buffers(), *inputs)):
+        raise NotApplicable("PyTorch's casts do not convert complex tensors to match")
+    if any(type(part).__module__.startswith("torch.ao.nn.quantized") for part in model.modules()):
+        raise NotApplicable("PyTorch's quantised layers take only float32")
+    if any(isinstance(leaf, nn.Module) for _, leaf in trees.leaves(trees.arguments(example))):
+        raise NotApplicable("an argument is a module, which is not the model's to cast")
+    dense = [t for t in inputs if t.is_floating_point() and trees.is_dense(t)]
+    if any((t.to(dtype).isinf() & (t.abs() < 1e8)).any() for t in dense):
+        raise NotApplicable(f"the input itself does not fit in {dtype}")
+    model.to(dtype)
+    return trees.map_inputs(lambda t: t.to(dtype) if t.is_floating_point() else t, example)
 
 
 def through_file(value: Any, weights_only: bool) -> Any:

@@ -1,10 +1,13 @@
 """The tensors inside any nesting of tuples, dicts, dataclasses and other objects."""
 
+import random
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import fields, is_dataclass
-from types import FunctionType, MethodType, ModuleType
+from enum import Enum
+from numbers import Number
+from types import FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,7 +17,10 @@ from torch.nn.utils.rnn import PackedSequence
 
 from nncompat.frameworks import Example
 
-_OPAQUE = (type, ModuleType, FunctionType, MethodType, torch.nn.Module, torch.Tensor, np.ndarray)
+GENERATORS = (torch.Generator, random.Random, np.random.RandomState, np.random.Generator)
+_CODE = (type, ModuleType, FunctionType, MethodType, Enum, torch.nn.Module)
+_OPAQUE = (*_CODE, *GENERATORS, torch.Tensor, np.ndarray)
+_NUMPY_FLOATS = (torch.float16, torch.float32, torch.float64)
 _MAX_OBJECT_DEPTH = 4  # Enough for a cache of layers; too little to wander through a program.
 
 
@@ -28,7 +34,9 @@ def children(value: Any) -> list[tuple[str, Any]]:
         return list(zip(map(str, getattr(value, "_fields", range(len(value)))), value, strict=True))
     if is_dataclass(value):
         return [(field.name, getattr(value, field.name, None)) for field in fields(value)]
-    return list(getattr(value, "__dict__", {}).items())
+    slots = getattr(type(value), "__slots__", ())
+    slotted = [(name, getattr(value, name, None)) for name in slots if not name.startswith("__")]
+    return slotted or list(getattr(value, "__dict__", {}).items())
 
 
 def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -54,27 +62,33 @@ def is_dense(tensor: torch.Tensor) -> bool:
 
 
 def to_numpy(tensor: torch.Tensor) -> NDArray[Any]:
-    """A copy on the host. NumPy has no bfloat16, so that becomes float32."""
+    """A copy on the host. Floating-point types that NumPy lacks become float32."""
     tensor = tensor.detach()
+    if tensor.is_meta:
+        return np.empty(0)
     if tensor.is_nested:
         tensor = tensor.to_padded_tensor(0)
     tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
-    dtype = torch.float32 if tensor.dtype == torch.bfloat16 else tensor.dtype
+    is_foreign = tensor.is_floating_point() and tensor.dtype not in _NUMPY_FLOATS
+    dtype = torch.float32 if is_foreign else tensor.dtype
     return tensor.to("cpu", dtype, copy=True).resolve_conj().resolve_neg().numpy()
 
 
 def arrays(output: Any) -> dict[str, NDArray[Any]]:
-    """Every tensor, array and number in a model's output."""
+    """Every tensor, array, number and string in a model's output."""
     found = {}
     for name, leaf in leaves(output, "output"):
         if isinstance(leaf, torch.Tensor):
             found[name] = to_numpy(leaf)
-        elif (
-            isinstance(leaf, np.ndarray | np.number | float)
-            and np.asarray(leaf).dtype.kind in "biufc"
-        ):
+        elif isinstance(leaf, str):
+            found[name] = np.array([ord(character) for character in leaf], np.int64)
+        elif isinstance(leaf, np.ndarray | Number) and np.asarray(leaf).dtype.kind in "biufc":
             found[name] = np.array(leaf)
     return found
+
+
+def arguments(example: Example) -> list[Any]:
+    return [*(example.args or ()), *example.kwargs.values()]
 
 
 def input_tensors(example: Example) -> dict[str, torch.Tensor]:
@@ -85,9 +99,7 @@ def input_tensors(example: Example) -> dict[str, torch.Tensor]:
 
 
 def has_packed_input(example: Example) -> bool:
-    return any(
-        isinstance(x, PackedSequence) for x in (*example.inputs()[0], *example.kwargs.values())
-    )
+    return any(isinstance(argument, PackedSequence) for argument in arguments(example))
 
 
 def with_inputs(example: Example, replacements: Mapping[str, torch.Tensor]) -> Example:
@@ -98,6 +110,11 @@ def with_inputs(example: Example, replacements: Mapping[str, torch.Tensor]) -> E
             memo[id(leaf)] = leaf  # Only what a model could change in place is copied.
     for name, tensor in input_tensors(example).items():
         memo[id(tensor)] = replacements.get(name, tensor)
+    for mapping in arguments(example):
+        # deepcopy refuses the first kind, and parts the second's attributes from its items.
+        is_own_dict = isinstance(mapping, dict) and getattr(mapping, "__dict__", None) is mapping
+        if is_own_dict or type(mapping) is MappingProxyType:
+            memo[id(mapping)] = type(mapping)(deepcopy(dict(mapping), memo))
     return Example(example.model, *deepcopy((example.args, example.kwargs), memo))
 
 

@@ -1,0 +1,38 @@
+"""Memory layout is only layout."""
+
+from typing import Any
+
+from nncompat import Trial
+from nncompat_cases import _sources
+from nncompat_cases._outputs import expect_same_outputs
+from nncompat_cases.pytorch._toolkit import is_stochastic, model_case, trees
+from nncompat_cases.pytorch.state import evaluation_repeats
+
+
+def _relaid(tensor: Any) -> Any:
+    """The same values in the layout that a permute leaves: channels last, or columns first."""
+    if not tensor.is_floating_point() or tensor.ndim < 2 or not trees.is_dense(tensor):
+        return tensor
+    if tensor.ndim < 4:
+        return tensor.transpose(-1, -2).contiguous().transpose(-1, -2)
+    return tensor.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
+@model_case(
+    kind="shape",
+    source=_sources.TENSOR_VIEWS,
+    fix="Use reshape or flatten in place of view: they copy when the memory layout needs it.",
+    requires=[evaluation_repeats],
+)
+def input_layout_is_free(trial: Trial) -> None:
+    """An input that is channels-last or transposed in memory gives the same output."""
+    example = trial.build()
+    example.inputs()
+    relaid = trees.map_inputs(_relaid, example)
+    if all(t.is_contiguous() for t in trees.input_tensors(relaid).values() if trees.is_dense(t)):
+        trial.skip("no input is a floating-point tensor that has another layout")
+    with trial.attempt("with an input that is not contiguous, the forward pass"):
+        actual = trial.outputs(relaid)
+    if not is_stochastic(trial, example):  # Random numbers are dealt out in memory order.
+        message = "an input that is not contiguous gives another output"
+        expect_same_outputs(trial, actual, trial.outputs(example), message)

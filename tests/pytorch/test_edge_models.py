@@ -1,0 +1,166 @@
+"""One-line models at the edges of what the cases accept, and of what they must catch."""
+
+import pickle
+import random
+from dataclasses import dataclass
+from types import MappingProxyType
+
+import numpy as np
+import pytest
+
+import nncompat
+
+torch = pytest.importorskip("torch")
+nn, F, randn = torch.nn, torch.nn.functional, torch.randn
+
+
+class Model(nn.Module):
+    """A linear layer `f`, any other fields, and the forward that `name` has in the tables below."""
+
+    def __init__(self, name, **fields):
+        super().__init__()
+        self.name, self.f = name, nn.Linear(6, 6)
+        for key, value in fields.items():
+            setattr(self, key, value)
+
+    def forward(self, *args):
+        return (CORRECT | BUGGY)[self.name].forward(self, *args)
+
+
+@dataclass
+class Row:
+    forward: object
+    inputs: object = lambda: [randn(4, 6)]
+    fields: object = dict
+    case: str = ""
+
+
+class Slotted:
+    __slots__ = ("value",)
+
+    def __init__(self, value):
+        self.value = value
+
+
+class AttrDict(dict):
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.__dict__ = self
+
+
+class Cache:
+    def __init__(self):
+        self.keys = []
+
+
+class Square(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x * x
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * ctx.saved_tensors[0]
+
+
+square = Square.apply
+
+
+def given(*extra):
+    return lambda: [randn(4, 6), *pickle.loads(pickle.dumps(extra))]
+
+
+def blocks():
+    return {"blocks": nn.ModuleList(nn.Linear(6, 6) for _ in range(2))}
+
+
+CORRECT = {
+    "scripted child": Row(
+        lambda m, x: m.g(m.f(x)), fields=lambda: {"g": torch.jit.script(nn.BatchNorm1d(6))}
+    ),
+    "sparse field": Row(lambda m, x: m.f(x), fields=lambda: {"a": torch.eye(3).to_sparse()}),
+    "meta field": Row(lambda m, x: m.f(x), fields=lambda: {"a": torch.empty(3, device="meta")}),
+    "list for each sample": Row(
+        lambda m, x, n: m.f(x) * x.new_tensor(n)[:, None], given([1, 2, 3, 4])
+    ),
+    "batch size given": Row(lambda m, x, n: m.f(x.reshape(n, 6)), given(4)),
+    "list output": Row(lambda m, x: m.f(x) if m.training else m.f(x).argmax(1).tolist()),
+    "text output": Row(
+        lambda m, x: m.f(x) if m.training else ["abcdef"[i] for i in m.f(x).argmax(1)]
+    ),
+    "slots": Row(lambda m, x: Slotted(m.f(x.value)), lambda: [Slotted(randn(4, 6))]),
+    "attribute dict": Row(lambda m, x: m.f(x.y), lambda: [AttrDict(y=randn(4, 6))]),
+    "read-only dict": Row(lambda m, x: m.f(x["y"]), lambda: [MappingProxyType({"y": randn(4, 6)})]),
+    "generator given": Row(
+        lambda m, x, g: m.f(x) + randn(x.shape, generator=g).to(x),
+        lambda: [randn(4, 6), torch.Generator()],
+    ),
+    "complex input": Row(lambda m, x: m.f(x.abs()), lambda: [randn(4, 6, dtype=torch.cfloat)]),
+    "no half kernel": Row(lambda m, x: m.f(x).quantile(0.5, 1)),
+    "input beyond float16": Row(lambda m, x: m.f(x.log1p()), lambda: [torch.rand(4, 6) * 1e6]),
+    "vector": Row(lambda m, x: m.f(x), lambda: [randn(6)]),
+    "graph in a field": Row(
+        lambda m, x: m.a.to(x) @ m.f(x), fields=lambda: {"a": torch.ones(4, 4)}
+    ),
+    "edge lists": Row(
+        lambda m, x, a, b: (h := m.f(x)).index_add(0, b, h[a]),
+        given(torch.arange(4), torch.arange(4).roll(1)),
+    ),
+    "cache handed back": Row(lambda m, x, c: (c.keys.append(x), m.f(x), c)[1:], given(Cache())),
+}
+MIXES, UNUSED = "samples-are-independent", "parameters-get-gradients"
+BUGGY = {
+    "softmax over images": Row(
+        lambda m, x: m.f(m.g(x).softmax(0)),
+        lambda: [randn(4, 3, 5, 6)],
+        lambda: {"g": nn.Conv2d(3, 2, 1)},
+        MIXES,
+    ),
+    "softmax over sequences": Row(
+        lambda m, x: m.f(x).log_softmax(0), lambda: [randn(4, 7, 6)], case=MIXES
+    ),
+    "dead block before a max": Row(
+        lambda m, x: m.blocks[0](m.f(x)).max(1)[0], fields=blocks, case=UNUSED
+    ),
+    "collapsed batch": Row(
+        lambda m, x: m.g(m.f(x).mean(0, keepdim=True)),
+        fields=lambda: {"g": nn.BatchNorm1d(6)},
+        case="model-trains",
+    ),
+    "overflow in training": Row(
+        lambda m, x: m.f(x) * (300 + 0 * x) ** (2 * m.training), case="runs-in-float16"
+    ),
+    "all infinite": Row(lambda m, x: m.f(x) / 0, case="outputs-are-numbers"),
+    "aliased function": Row(lambda m, x: square(m.f(x)), case="custom-backward-is-true"),
+    "seeds numpy": Row(lambda m, x: (np.random.seed(0), m.f(x))[1], case="forward-leaves-globals"),
+    "seeds python": Row(lambda m, x: (random.seed(0), m.f(x))[1], case="forward-leaves-globals"),
+    "edits a dict": Row(
+        lambda m, x, d: (d.update(n=2), m.f(x))[1], given({"n": 1}), case="inputs-are-left-alone"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", [*CORRECT, *BUGGY])
+def test_just_the_right_case_fails(name):
+    row = (CORRECT | BUGGY)[name]
+    results = nncompat.check(
+        lambda: (Model(name, **row.fields()), row.inputs()), targets="torch:cpu"
+    )
+    assert {cell.case for cell in results.cells if cell.status.fails} == {row.case} - {""}, (
+        results.findings
+    )
+
+
+def test_layers_from_one_line_are_waived_one_by_one():
+    def make():
+        heads = nn.ModuleDict({key: nn.Linear(6, 6) for key in ("aux", "box", "main")})
+        return Heads(heads), (randn(4, 6),)
+
+    results = nncompat.check(make, targets="torch:cpu", keyword=UNUSED)
+    assert [finding.module for finding in results.findings] == ["0.aux", "0.box"]
+
+
+class Heads(nn.Sequential):
+    def forward(self, x):
+        return self[0]["main"](x)
