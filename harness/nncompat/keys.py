@@ -1,6 +1,7 @@
 """What identifies a cell: a case, a subject and a target."""
 
 import shlex
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from nncompat import locations, registry
@@ -65,4 +66,9 @@ class CellKey(NamedTuple):
             return shlex.join(["nncompat", "run", *options, self.label])
         inputs = [f"--input={spec}" for spec in subject.inputs]
         model = ["--", subject.name] if subject.name.startswith("-") else [subject.name]
-        return shlex.join(["nncompat", "check", *options, self.case_id, *inputs, *model])
+        command = shlex.join(["nncompat", "check", *options, self.case_id, *inputs, *model])
+        return (
+            command
+            if Path(subject.folder).samefile(".")
+            else f"cd {shlex.quote(subject.folder)} && {command}"
+        )

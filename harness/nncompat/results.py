@@ -133,10 +133,13 @@ class Results(msgspec.Struct, kw_only=True):
         for name, target in self.targets.items():
             if target.requested and not target.available:
                 problems.append(f"{name} is unavailable")
+        return problems + self.unjudged()
+
+    def unjudged(self) -> list[str]:
         judged = {cell.subject for cell in self.cells if cell.status.judged}
         if not judged:
-            return [*problems, "nothing was judged"]
-        return problems + [f"nothing was judged for {m}" for m in self.models if m not in judged]
+            return ["nothing was judged"]
+        return [f"nothing was judged for {model}" for model in self.models if model not in judged]
 
     @property
     def ok(self) -> bool:

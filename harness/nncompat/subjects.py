@@ -27,6 +27,7 @@ _FORMS = "file.py:name, package.module:name or model.t7"
 class Subject:
     name: str
     inputs: tuple[str, ...] = field(default=(), kw_only=True)  # As given to --input.
+    folder: str = field(default=".", kw_only=True)  # Where the paths and modules in its name start.
 
     @property
     def home(self) -> str | None:
@@ -95,7 +96,6 @@ class PythonModel(Subject):
     module: str
     attribute: str
     key: str | None = None
-    folder: str = "."  # Searched for modules, as the working directory is by `python -m`.
 
     @property
     def home(self) -> str:
@@ -177,11 +177,12 @@ def entries_of(model: M) -> list[M]:
 
 def parse_model(text: str, inputs: Sequence[str], folder: Path) -> PythonModel | ModelFile:
     """What a MODEL names, with paths taken from `folder`. None of the user's code runs here."""
+    common: dict[str, Any] = {"inputs": tuple(inputs), "folder": str(folder)}
     if python := _PYTHON_MODEL.fullmatch(text):
         module = python[1]
         if module.endswith(".py") and not os.path.isfile(module := str(folder / module)):
             raise UsageError(f"there is no file {module}")
-        return PythonModel(text, module, python[2], python[3], str(folder), inputs=tuple(inputs))
+        return PythonModel(text, module, python[2], python[3], **common)
     if text.endswith(".py"):
         raise UsageError(f"say which model in {text} to check, as in {text}:make_model")
     path, key = text, None
@@ -189,7 +190,7 @@ def parse_model(text: str, inputs: Sequence[str], folder: Path) -> PythonModel |
         path, key = entry[1], entry[2]
     if not os.path.isfile(folder / path):
         raise UsageError(f"there is no file {path}; a MODEL is {_FORMS}")
-    return ModelFile(text, str(folder / path), key, inputs=tuple(inputs))
+    return ModelFile(text, str(folder / path), key, **common)
 
 
 def from_callables(factories: Sequence[Any], inputs: Sequence[str] = ()) -> list[Subject]:

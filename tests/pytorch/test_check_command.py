@@ -156,6 +156,15 @@ def test_waivers_from_finding_to_stale(project):
     assert "parameter-get" in warning
 
 
+def test_settings_are_found_from_a_subfolder(project, monkeypatch):
+    project.write("m.py", MODELS)
+    project.write("pyproject.toml", "[tool.nncompat]\nmodels = ['m.py:good']")
+    monkeypatch.chdir(project.write("docs/index.md", "").parent)
+    (cell,) = nncompat.check(targets="torch:cpu", keyword="model-builds").cells
+    assert (cell.subject, cell.status) == ("m.py:good", "pass")
+    assert cell.rerun.startswith(f"cd {project.folder} && nncompat check")
+
+
 def test_the_waiver_to_paste_is_valid_toml_for_any_name():
     from nncompat.settings import Waiver, waiver_for
 

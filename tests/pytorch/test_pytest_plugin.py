@@ -111,6 +111,21 @@ def test_the_target_fixture(pytester, torch):
         )
 
 
+def test_a_model_with_no_target_is_an_error(pytester):
+    pytester.makepyfile(TESTS.replace("(good, outdated)", "(good, targets='reference:*')"))
+    result = pytester.runpytest_subprocess()
+    assert result.ret != 0
+    result.stdout.fnmatch_lines(["*good is a torch model, but no target is*"])
+
+
+def test_a_dead_xdist_worker_leaves_no_clean_report(pytester):
+    pytester.makepyfile(TESTS.replace("clue = 42", "__import__('os')._exit(3)"))
+    pytester.runpytest_subprocess("-n1", CPU, "-k", "model-runs", "--nncompat-out=o")
+    assert (
+        "a worker died" in json.loads((pytester.path / "o/results.json").read_bytes())["unfinished"]
+    )
+
+
 def test_an_unknown_target_is_a_usage_error(pytester):
     result = pytester.runpytest_subprocess("--nncompat-target=torch:tpu")
     assert result.ret == pytest.ExitCode.USAGE_ERROR

@@ -22,7 +22,7 @@ def thread_map(function: Callable[[T], R], items: Sequence[T], elements: int) ->
         return [function(item) for item in items[slice(*bounds)]]
 
     with ThreadPoolExecutor(THREADS) as pool:
-        shares = pool.map(run_share, split(len(items), 8 * THREADS))
+        shares = pool.map(run_share, split(len(items), 2 * THREADS))
         return [result for share in shares for result in share]
 
 

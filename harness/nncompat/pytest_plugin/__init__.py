@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from nncompat.pytest_session import Check, PluginSession, TargetName
+    from nncompat.pytest_plugin.session import Check, PluginSession, TargetName
+    from nncompat.pytest_plugin.summary import Summary
 
 _CHECKS = "nncompat_checks"
-REPORT_FIELD = "nncompat_results"  # xdist sends a report's extra fields to the controller.
+_REPORT_FIELD = "nncompat_results"  # xdist sends a report's extra fields to the controller.
 
 
 def parametrize_with_checks(
@@ -49,20 +50,29 @@ def pytest_configure(config: pytest.Config) -> None:
 class _Hooks:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
+        self.is_controller = not hasattr(config, "workerinput")
+        self.lost: list[str] = []
 
     @cached_property
     def session(self) -> PluginSession:
-        from nncompat.pytest_session import PluginSession
+        from nncompat.pytest_plugin.session import PluginSession
 
         return PluginSession(self.config)
+
+    @cached_property
+    def summary(self) -> Summary:
+        from nncompat.pytest_plugin.summary import Summary
+
+        return Summary(self.config, self.session)
 
     @property
     def is_used(self) -> bool:
         return "session" in vars(self)
 
     def pytest_sessionstart(self) -> None:
-        if self.config.option.nncompat_target or self.config.option.nncompat_out:
-            self.session.check_options()
+        options = self.config.option
+        if self.is_controller and (options.nncompat_target or options.nncompat_out):
+            _ = self.summary  # A bad option fails now, and not after the tests.
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if marker := metafunc.definition.get_closest_marker(_CHECKS):
@@ -90,24 +100,35 @@ class _Hooks:
         self, item: pytest.Item
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if self.is_used and (results := self.session.results_of(item, report)):
-            setattr(report, REPORT_FIELD, results)
+        if self.is_used:
+            from nncompat.pytest_plugin.outcomes import results_of
+
+            if results := results_of(self.session, item, report):
+                setattr(report, _REPORT_FIELD, results.to_json().decode())
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if results := getattr(report, REPORT_FIELD, None):
-            self.session.collected.append(results)
+        if self.is_controller and (results := getattr(report, _REPORT_FIELD, None)):
+            self.summary.add(results)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, crashitem: str) -> None:
+        self.lost.append(crashitem)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self.is_used and not hasattr(self.config, "workerinput"):
-            self.session.finish(session)
+        if self.is_used and self.is_controller and not self.config.option.collectonly:
+            self.summary.finish(session, self.lost)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self.is_used:
-            self.session.summarise(terminalreporter)
+        if self.is_used and self.is_controller:
+            self.summary.show(terminalreporter)
+
+
+def parameter_of(item: pytest.Item, name: str) -> Any:
+    return getattr(getattr(item, "callspec", None), "params", {}).get(name)
 
 
 def check_of(item: pytest.Item) -> Check | None:
     """The `check` that `parametrize_with_checks` gave this test."""
-    given = getattr(getattr(item, "callspec", None), "params", {}).get("check")
-    return given if item.get_closest_marker(_CHECKS) and hasattr(given, "key") else None
+    check: Check | None = parameter_of(item, "check")
+    return check if item.get_closest_marker(_CHECKS) else None
