@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from functools import cache
 from importlib.metadata import entry_points
+from textwrap import shorten
 from typing import Any, Protocol
 
 import numpy as np
@@ -91,7 +92,8 @@ def probe(backend: Backend) -> None:
     except BackendUnavailable:
         raise
     except Exception as error:
-        reason = f"{backend.device} cannot run a kernel: {type(error).__name__}: {error}"
+        detail = shorten(f"{type(error).__name__}: {error}", 400)  # A build log fills pages.
+        reason = f"{backend.device} cannot run a kernel: {detail}"
         raise BackendUnavailable(reason, remedy) from error
     if result != [1.5, 2.5]:
         raise BackendUnavailable(f"{backend.device} computes [1, 2] + 0.5 as {result}", remedy)
