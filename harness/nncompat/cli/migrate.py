@@ -8,7 +8,7 @@ import typer
 
 from nncompat.cli.app import app
 from nncompat.cli.ending import exit_code, publish
-from nncompat.cli.options import Out
+from nncompat.cli.options import Baseline, Out
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
@@ -59,20 +59,28 @@ def replay(
     ] = None,
     target: Annotated[
         list[str] | None,
-        typer.Option("-t", "--target", metavar="TARGET", help="Repeatable.  [default: torch:cpu]"),
+        typer.Option(
+            "-t", "--target", metavar="TARGET", help="Repeatable.  [default: where it was recorded]"
+        ),
     ] = None,
     timeout: Annotated[
         float | None, typer.Option(help="Seconds that a call or a model may take.  [default: 300]")
     ] = None,
+    baseline: Baseline = None,
     out: Out = None,
 ) -> None:
     """Show what differs from a recording in this environment."""
     from nncompat import api
     from nncompat.migration.replay import Replay
     from nncompat.reporting import folder
+    from nncompat.reporting.baseline import Old
 
     job = Replay(recording, model, target or (), timeout)
+    old = baseline and Old.load(baseline, out or folder.DEFAULT)
     destination = folder.prepare(out)
     with api.stopping_on_signals(job.stop.set):
-        publish(results := job.run(), destination)
+        results = job.run()
+        if old:
+            old.compare(results, job.asks_for)
+        publish(results, destination)
     raise typer.Exit(exit_code(results, job.stop.is_set()))

@@ -9,6 +9,7 @@ import torch
 
 from nncompat.frameworks import Framework
 from nncompat.migration.differences import jiggled
+from nncompat.migration.recorder.precision import HALVES
 from nncompat.migration.recorder.rebuild import Bench
 from nncompat.migration.verdicts import Carried
 
@@ -21,11 +22,18 @@ class TargetBench(Bench):
     moves_all: bool = True
     carried: Mapping[str, Carried] = field(default_factory=dict)  # By the label of a tensor.
     on_host: frozenset[str] = frozenset()  # The labels of those that stay there in any case.
+    is_gpu: bool = False  # A real one.
     jiggles: bool = False
+    rounds_to: str = ""  # The type whose roundings jiggle float32, as autocast would round it.
+    widens: bool = False  # Whether half precision is computed in float32, and rounded afterwards.
 
     @classmethod
     def on(cls, framework: Framework, read: Callable[[int], bytes], moves_all: bool) -> Self:
-        return cls(read, framework.tensor(np.zeros(1, np.float32)).device, moves_all)
+        device = framework.tensor(np.zeros(1, np.float32)).device
+        return cls(read, device, moves_all, is_gpu="cuda" in framework.versions)
+
+    def host(self) -> Self:
+        return self.but(target=torch.device("cpu"), is_gpu=False)
 
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
@@ -39,8 +47,13 @@ class TargetBench(Bench):
                 tensor = tensor.to(getattr(torch, carried.dtype))
             if carried.strides and carried.shape == node["shape"]:
                 node = {**node, "strides": carried.strides}
-        bench = self.but(target=torch.device("cpu")) if node["label"] in self.on_host else self
-        return Bench.prepare(bench, jiggled(tensor) if self.jiggles else tensor, node)
+        if self.jiggles:
+            tensor = jiggled(tensor)
+            if self.rounds_to and tensor.dtype == torch.float32:
+                tensor = tensor.to(getattr(torch, self.rounds_to)).float()
+        if self.widens and node["dtype"] in HALVES:
+            tensor = tensor.float()
+        return Bench.prepare(self.host() if node["label"] in self.on_host else self, tensor, node)
 
     def compute(self, leaf: Any, node: Any) -> Any:
         computed, carried = super().compute(leaf, node), self.carried.get(node["label"])

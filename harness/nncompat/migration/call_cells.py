@@ -32,6 +32,7 @@ def cells(
     recording: Recording, verdicts: Mapping[int, Verdict], target: str, rerun: str
 ) -> Iterator[Cell]:
     calls = [call for call in recording.manifest.calls if call.id in verdicts]
+    calls = [call for call in calls if verdicts[call.id].judged]
     writer = _Writer(recording)
     counts: defaultdict[tuple[int, str], int] = defaultdict(int)
     found: defaultdict[tuple[int, str], dict[object, Finding]] = defaultdict(dict)

@@ -3,16 +3,16 @@
 import time
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
 from nncompat.errors import describe
 from nncompat.frameworks import Framework
-from nncompat.migration import schema
+from nncompat.migration import devices, schema
 from nncompat.migration.benches import TargetBench
-from nncompat.migration.recorder import tensors
+from nncompat.migration.recorder import precision, tensors
 from nncompat.migration.recorder.exercise import Outcome
 from nncompat.migration.recording import Recording, opened
 from nncompat.migration.trials import Trial
@@ -34,87 +34,120 @@ def replay_some(
     """Judge calls for a second, from position `start`. `progress` tells which one is running."""
     recording, framework = opened(path), open_target(target)
     calls, verdicts = recording.manifest.calls, {}
-    moves_all = not any(tensor.on_device for call in calls for tensor in call.tensors)
+    precision.make_full()
     deadline = time.monotonic() + BATCH_SECONDS
     with (
         framework.isolated(),
         warnings.catch_warnings(action="ignore"),
         torch.sparse.check_sparse_tensor_invariants(),
     ):
-        bench = TargetBench.on(framework, recording.read, moves_all)
+        bench = TargetBench.on(framework, recording.read, not recording.used_gpu)
         for position in range(start, len(calls)):
             call = calls[position]
             progress.write_text(str(position))
             if call.id not in known:
-                known[call.id] = _judge(call, recording, framework, bench, known)
+                known[call.id] = _Judge(call, recording, framework).verdict(bench, known)
             verdicts[call.id] = known[call.id]
             if time.monotonic() > deadline:
                 break
     return verdicts
 
 
-def _judge(
-    call: schema.Call,
-    recording: Recording,
-    framework: Framework,
-    bench: TargetBench,
-    known: Mapping[int, Verdict],
-) -> Verdict:
-    carried = {
-        tensor.label: change
-        for tensor in call.tensors
-        if tensor.origin and tensor.origin[0] in known
-        if (change := known[tensor.origin[0]].carried.get(tensor.origin[1]))
-    }
-    with framework.isolated() if bench.target.type != "cpu" else nullcontext():
-        trial = Trial(call, recording, bench.but(carried=carried))
-        # A simulated device goes on where a real one would raise.
-        if (seen := framework.findings()) and not trial.outcome.error:
-            trial.outcome.stage, trial.outcome.error = "call", RuntimeError(seen[0].message)
-    verdict = Verdict()
-    if isinstance(error := trial.outcome.error, Exception) and bench.target.type != "cpu":
-        framework.verify()
-        host = Trial(call, recording, bench.but(carried=carried, target=torch.device("cpu")))
-        if host.outcome.error is None and (bench.moves_all or framework.refusal(error)):
-            trial = host  # The script may well mean it for the host, as it does `x.numpy()`.
-            verdict.unjudged = f"it was judged on the host only, given {describe(error, 120)}"
-    problems = trial.problems()
-    if carried and problems:
-        problems = _attributed(problems, call, recording, bench, carried)
-    verdict.carried = dict(_changes(call, trial.outcome, carried, problems))
-    for problem in problems:
-        if problem.kind != "dtype" or not problem.cause:
-            verdict.problems.append(problem)
-        elif problem.cause.kind == "mask":  # It only hands the new type on.
-            verdict.problems.append(problem._replace(kind="mask"))
-    return verdict
+@dataclass
+class _Judge:
+    call: schema.Call
+    recording: Recording
+    framework: Framework
 
+    def verdict(self, bench: TargetBench, known: Mapping[int, Verdict]) -> Verdict:
+        call, verdict = self.call, Verdict()
+        carried = {
+            tensor.label: change
+            for tensor in call.tensors
+            if tensor.origin and tensor.origin[0] in known
+            if (change := known[tensor.origin[0]].carried.get(tensor.origin[1]))
+        }
+        off_gpu = devices.used_gpu(call) and not bench.is_gpu
+        trial, problems = self._best(bench.but(carried=carried), off_gpu, verdict)
+        if off_gpu and not carried and devices.lacks_kernel(trial.outcome.error):
+            return Verdict(unjudged="only a GPU has a kernel", judged=False)
+        verdict.unjudged = verdict.unjudged or trial.unjudged
+        if carried and problems:
+            problems = self._attributed(problems, trial.bench)
+        if not trial.bench.widens:
+            layouts = not (off_gpu and devices.decides_layout(call))
+            verdict.carried = dict(_changes(call, trial.outcome, carried, problems, layouts))
+        for problem in problems:
+            if problem.kind != "dtype" or not problem.cause:
+                verdict.problems.append(problem)
+            elif problem.cause.kind == "mask":  # It only hands the new type on.
+                verdict.problems.append(problem._replace(kind="mask"))
+        return verdict
 
-def _attributed(
-    problems: list[Problem],
-    call: schema.Call,
-    recording: Recording,
-    bench: TargetBench,
-    carried: Mapping[str, Carried],
-) -> list[Problem]:
-    """Which problems are the call's own, which come with the new types, and which with the rest."""
-    types = {name: Carried(each.shape, each.dtype) for name, each in carried.items()}
-    own, typed = (
-        {problem.kind for problem in Trial(call, recording, bench.but(carried=each)).problems()}
-        for each in ({}, types)
-    )
-    retyped = next((each.retyped_by for each in carried.values() if each.retyped_by), None)
-    arranged = next((each.arranged_by for each in carried.values() if each.arranged_by), None)
-    return [
-        each
-        if each.kind in own
-        else each._replace(cause=retyped if each.kind in typed else arranged)
-        for each in problems
-    ]
+    def _best(
+        self, bench: TargetBench, off_gpu: bool, verdict: Verdict
+    ) -> tuple[Trial, list[Problem]]:
+        """The run that stands for the call, where the target cannot make it just as it was."""
+        call = self.call
+        if "cpu" in call.autocast and bench.moves_all:  # That autocast leaves a device alone.
+            bench = bench.host()
+        # A GPU computes half precision in float32 and rounds once. A CPU's kernels may not.
+        may_widen = off_gpu and bool(devices.coarsest_type(call))
+        lacks_autocast = "cuda" in call.autocast and bench.target.type == "cpu"
+        if may_widen and (lacks_autocast or devices.has_library_kernel(call)):
+            bench = bench.but(widens=True)
+        trial = self._trial(bench)
+        if isinstance(error := trial.outcome.error, Exception) and bench.target.type != "cpu":
+            self.framework.verify()
+            if bench.moves_all or self.framework.refusal(error):
+                host = self._trial(bench.host().but(widens=may_widen))
+                if host.outcome.error is None:
+                    trial = host  # The script may well mean it for the host, as `x.numpy()`.
+                    verdict.unjudged = (
+                        f"it was judged on the host only, given {describe(error, 120)}"
+                    )
+        problems = trial.problems()
+        only_values = all(problem.kind in ("value", "gradient") for problem in problems)
+        if may_widen and problems and (only_values or devices.lacks_kernel(error)):
+            other = self._trial(trial.bench.but(widens=not trial.bench.widens))
+            if not other.problems():
+                return other, []
+        return trial, problems
+
+    def _trial(self, bench: TargetBench) -> Trial:
+        if bench.target.type == "cpu":
+            return Trial(self.call, self.recording, bench)
+        with self.framework.isolated():
+            trial = Trial(self.call, self.recording, bench)
+            # A simulated device goes on where a real one would raise.
+            if (seen := self.framework.findings()) and not trial.outcome.error:
+                trial.outcome.stage, trial.outcome.error = "call", RuntimeError(seen[0].message)
+        return trial
+
+    def _attributed(self, problems: list[Problem], bench: TargetBench) -> list[Problem]:
+        """Which are the call's own, which come with the new types, and which with the rest."""
+        changes = bench.carried.values()
+        types = {name: Carried(each.shape, each.dtype) for name, each in bench.carried.items()}
+        own, typed = (
+            {problem.kind for problem in self._trial(bench.but(carried=each)).problems()}
+            for each in ({}, types)
+        )
+        retyped = next((each.retyped_by for each in changes if each.retyped_by), None)
+        arranged = next((each.arranged_by for each in changes if each.arranged_by), None)
+        return [
+            each
+            if each.kind in own
+            else each._replace(cause=retyped if each.kind in typed else arranged)
+            for each in problems
+        ]
 
 
 def _changes(
-    call: schema.Call, outcome: Outcome, inputs: Mapping[str, Carried], problems: list[Problem]
+    call: schema.Call,
+    outcome: Outcome,
+    inputs: Mapping[str, Carried],
+    problems: list[Problem],
+    layouts: bool,
 ) -> Iterator[tuple[str, Carried]]:
     causes = [problem.cause for problem in problems if problem.cause]
     retyped = next((cause for cause in causes if cause.kind in ("mask", "dtype")), None)
@@ -130,7 +163,7 @@ def _changes(
         if dtype != old.dtype and not is_lossy:
             own = Cause(call.id, "mask" if (old.dtype, dtype) == ("uint8", "bool") else "dtype")
             change = change._replace(dtype=dtype, retyped_by=retyped or own)
-        if _order(strides, old.shape) != _order(old.strides or [], old.shape):
+        if layouts and _order(strides, old.shape) != _order(old.strides or [], old.shape):
             change = change._replace(
                 strides=strides, arranged_by=arranged or Cause(call.id, "layout")
             )

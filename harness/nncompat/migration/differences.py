@@ -1,7 +1,7 @@
 """How a value differs from the recorded one, beyond what rounding explains."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,12 +12,15 @@ from nncompat.comparison import compare
 from nncompat.frameworks.torch.trees import to_numpy
 from nncompat.migration import schema
 from nncompat.migration.recorder import tensors
+from nncompat.migration.recorder.precision import HALVES
 from nncompat.reference.layout import describe
 
 # Releases sum in other orders, which moves a float32 result by about 2e-6, and a long sum by more.
 _RELATIVE = {"bfloat16": 5e-2, "float16": 1e-2, "float64": 1e-6, "complex128": 1e-6}
 _FLOAT32 = 1e-4
-_NOISE_FACTOR = 16
+_NOISE_FACTOR, _HALF_NOISE_FACTOR = 16, 4
+_SMALLEST_FLOAT16 = 2.0**-24
+_BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 _FILLER = 1e4  # From here up a value may stand for infinity, and says nothing of the others' size.
 _NUMBERS: dict[str, Callable[[str], Any]] = {"int": int, "float": float, "bool": "True".__eq__}
 
@@ -30,10 +33,15 @@ class Seen:
     shape: list[int]
     values: NDArray[Any] | None = None  # Flat. None if they are random, or it is not a number.
     text: str | None = None
+    through: str = ""  # A type of half precision that it was computed in, whatever its own is.
+
+    @property
+    def precision(self) -> str:
+        return self.through or self.type.rpartition(" ")[2]
 
     @property
     def relative(self) -> float:
-        return _RELATIVE.get(self.type.rpartition(" ")[2], _FLOAT32)
+        return _RELATIVE.get(self.precision, _FLOAT32)
 
 
 class Difference(NamedTuple):
@@ -50,7 +58,11 @@ def seen(value: Any, most: int) -> Seen:
     return _plain(type(value).__name__, str(value))
 
 
-def recorded(result: schema.Result, read: Callable[[int], bytes]) -> Seen:
+def recorded(result: schema.Result, read: Callable[[int], bytes], through: str = "") -> Seen:
+    return replace(_stored(result, read), through=through)
+
+
+def _stored(result: schema.Result, read: Callable[[int], bytes]) -> Seen:
     if result.kind == "plain":
         return _plain(result.dtype, result.text)
     name = result.dtype if result.kind == "tensor" else f"NumPy {result.dtype}"
@@ -79,7 +91,7 @@ def typical(values: NDArray[Any]) -> float:
     return float(top * np.sqrt(np.mean(np.square(sizes / top)))) if top else 0.0
 
 
-def noise(one: Seen, other: Seen | None) -> float:
+def noise(one: Seen, other: Seen | None, precision: str) -> float:
     """The error to allow, given two runs whose inputs differ only by rounding."""
     if other is None or one.values is None or other.values is None or one.shape != other.shape:
         return 0.0
@@ -89,16 +101,16 @@ def noise(one: Seen, other: Seen | None) -> float:
         gaps = np.abs(one.values - other.values)
     ordinary = np.abs(one.values) < _FILLER
     gaps = gaps[np.isfinite(gaps) & (ordinary | ~ordinary.any())]
-    return _NOISE_FACTOR * float(gaps.max(initial=0))
+    factor = _HALF_NOISE_FACTOR if precision in HALVES else _NOISE_FACTOR
+    return factor * float(gaps.max(initial=0))
 
 
 def jiggled(tensor: torch.Tensor) -> torch.Tensor:
     """Moved by a rounding or two. Equal values stay equal, and round ones stay as they are."""
-    integers = {torch.float32: torch.int32, torch.float64: torch.int64}.get(tensor.dtype)
-    if integers is None or tensor.is_sparse:
+    if not tensor.is_floating_point() or tensor.is_sparse:
         return tensor
-    bits = tensor.view(integers)
-    return (bits ^ ((bits >> 2) & 3)).view(tensor.dtype)
+    bits = tensor.view(_BITS[tensor.element_size()])
+    return (bits ^ ((bits >> 2) & (1 if tensor.element_size() == 2 else 3))).view(tensor.dtype)
 
 
 def difference(
@@ -133,9 +145,12 @@ def _tolerances(new: Seen, old: Seen, slack: float, start: Seen | None) -> tuple
     if old.values.dtype.kind not in "fc":
         return (1e-6 if new.values.dtype.kind in "fc" else 0.0), 0.0
     relative = max(new.relative, old.relative)
+    slack += 2 * _SMALLEST_FLOAT16 * (old.precision == "float16")
     if start is not None and start.values is not None and start.shape == old.shape:
-        rounding = 4 * float(np.finfo(old.values.dtype).eps)
-        return rounding, slack + 10 * relative * typical(old.values - start.values)
+        is_half = old.type in HALVES
+        rounding = (2 if is_half else 4) * torch.finfo(getattr(torch, old.type)).eps
+        share = relative if is_half else 10 * relative
+        return rounding, slack + share * typical(old.values - start.values)
     return relative, slack + relative * typical(old.values)
 
 

@@ -87,7 +87,9 @@ class Divergences:
         if not differences.difference(new, old):
             return None
         other = self._run(isolated, True).sightings.get(key)
-        return differences.difference(new, old, differences.noise(new, other and other.new))
+        return differences.difference(
+            new, old, differences.noise(new, other and other.new, old.precision)
+        )
 
     def of_gradients(
         self, layers: Mapping[str, str], read: Callable[[int], bytes]
@@ -100,7 +102,7 @@ class Divergences:
         values, pairs = {}, defaultdict(list)
         for name in names:
             if name in recorded:
-                old = differences.recorded(recorded[name], read)
+                old = differences.recorded(recorded[name], read, run.through)
             elif name in run.gradients:  # It used to have none.
                 old = differences.seen(torch.zeros_like(run.gradients[name]), SAMPLE)
             else:
@@ -114,7 +116,7 @@ class Divergences:
             slack = old.relative * max(sizes)
             if differences.difference(new, old, slack):
                 other = self._gradient(self._run(self.matched, True), name, old)
-                slack += differences.noise(new, other)
+                slack += differences.noise(new, other, old.precision)
                 if difference := differences.difference(new, old, slack):
                     wrong[name] = difference.text if name in run.gradients else "is now missing"
         if first := next(iter(wrong), None):

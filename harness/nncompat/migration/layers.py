@@ -10,7 +10,7 @@ from nncompat import locations
 from nncompat.locations import Location
 from nncompat.migration import differences, schema
 from nncompat.migration.differences import Seen
-from nncompat.migration.recorder import passes, tensors
+from nncompat.migration.recorder import passes, precision, tensors
 
 Key = tuple[str, int, str]  # A layer, which of its runs, and the path of a tensor in or out.
 
@@ -52,6 +52,8 @@ class Comparing(passes.Pass):
         super().__init__(model, recorded.mode, compiler)
         self._read, self._isolated, self._jiggles = read, isolated, jiggles
         self._expected = {(e.layer, e.run, e.path): e.value for e in recorded.events}
+        self.allows_autocast = recorded.allows_autocast
+        self.through = precision.coarsest(event.value.dtype for event in recorded.events)
         self.sightings: dict[Key, Sighting] = {}
         self.gradients: Mapping[str, torch.Tensor] = {}
 
@@ -60,7 +62,7 @@ class Comparing(passes.Pass):
         for path, tensor in passes.tensors_in(value, side).items():
             if result := self._expected.get((layer, run, path)):
                 new = differences.seen(tensor, result.most)
-                old = differences.recorded(result, self._read)
+                old = differences.recorded(result, self._read, self.through)
                 if self.first_random is not None:
                     old.values = None
                 if (old.type, new.type) == ("uint8", "bool"):
@@ -69,7 +71,8 @@ class Comparing(passes.Pass):
                 # An input is left alone where it can be, for a layer that works in place.
                 if can and (side == "output" or differences.difference(new, old)):
                     whole = torch.tensor(old.values).view(old.shape)
-                    whole = differences.jiggled(whole) if self._jiggles else whole
+                    if self._jiggles:
+                        whole = differences.jiggled(whole.to(tensor.dtype))
                     replacements[id(tensor)] = _replace(tensor, whole.to(tensor.device))
                 caller = locations.caller() if side == "input" else None
                 self.sightings[layer, run, path] = Sighting(new, old, caller, can)

@@ -45,6 +45,9 @@ def replay_model(path: Path, target: Target, subject: PythonModel) -> ModelVerdi
             judge.raised(WEIGHTS, "building the model", error)
     if seen := framework.findings():  # Such as a tensor that a simulated device finds misplaced.
         verdict.findings.setdefault(OUTPUTS, []).extend(seen)
+    if refused := framework.unjudged():  # The model may have caught that, and gone another way.
+        verdict.judged &= {WEIGHTS}
+        verdict.unjudged = refused
     return verdict
 
 
@@ -103,6 +106,8 @@ class _Judge:
         )
         placed = weights.inputs_by_label(self.framework.place(given))
         stay = frozenset(label for label, each in placed.items() if each.device.type == "cpu")
+        if any(weight.on_device for weight in self._recorded.weights):
+            stay |= {node.label for node in self._recorded.tensors if not node.on_device}
         bench = TargetBench.on(self.framework, self.recording.read, moves_all=True)
         return bench.but(carried=masks, on_host=stay)
 

@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from functools import cache
+from functools import cache, cached_property
 from math import prod
 from operator import mul
 from pathlib import Path
@@ -46,6 +46,12 @@ class Recording:
     def release(self) -> str:
         return self.manifest.versions.get("torch", "the old release").partition("+")[0]
 
+    @cached_property
+    def used_gpu(self) -> bool:
+        groups = [call.tensors for call in self.manifest.calls]
+        groups += [model.weights for model in self.manifest.models]
+        return any(tensor.on_device for group in groups for tensor in group)
+
     def file(self, index: int) -> str:
         return self.manifest.files[index].name
 
@@ -62,7 +68,7 @@ class Recording:
         with self._archive.open(MANIFEST) as entry:
             text = entry.read(MAX_MANIFEST + 1)
         _require(len(text) <= MAX_MANIFEST, f"its manifest is over {MAX_MANIFEST >> 20} MiB")
-        if (version := msgspec.json.decode(text, type=_Header).format) != FORMAT:
+        if (version := msgspec.json.decode(text, type=_Header).format) not in (1, FORMAT):
             raise UsageError(f"{self.path} has format {version}; upgrade nncompat to read it")
         return msgspec.json.decode(text, type=schema.Manifest)
 

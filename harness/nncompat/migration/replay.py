@@ -22,7 +22,7 @@ from nncompat.settings import apply_waivers, load_settings
 from nncompat.subjects import PythonModel, parse_model
 from nncompat.targets import Target, choose_targets
 
-DEFAULT_TARGET = "torch:cpu"
+_FOR_A_GPU = "torch:cuda", "torch:cuda-sim"
 _CALLS = "nncompat.migration.calls"
 _COMPILERS = ("compile", "export")
 
@@ -35,14 +35,16 @@ class Replay:
         self._timeout = self._settings.timeout if timeout is None else timeout
         if not 0 < self._timeout < 1e6:
             raise UsageError(f"--timeout cannot be {timeout}")
-        chosen = choose_targets(patterns or [DEFAULT_TARGET], legacy=False)
+        self._recording = Recording(path)
+        self._recording.check()
+        self._named = bool(patterns)  # Otherwise the first target that works is taken.
+        defaults = [*(_FOR_A_GPU if self._recording.used_gpu else ()), "torch:cpu"]
+        chosen = choose_targets(patterns or defaults, legacy=False)
         self._targets = [target for target in chosen if target.framework == "torch"]
         if not self._targets:
             raise UsageError(
                 "a recording is of PyTorch calls, so it needs a target such as torch:cpu"
             )
-        self._recording = Recording(path)
-        self._recording.check()
         self._model = None if model is None else parse_model(model, (), Path())
         if not isinstance(self._model, PythonModel | None):
             raise UsageError(f"{model} is not a PyTorch model")
@@ -61,6 +63,8 @@ class Replay:
             for target in self._targets:
                 with closing(Workers(target, self._folder, self.stop, warm_up)) as workers:
                     info = workers.open()
+                    if not (info.available or self._named or target == self._targets[-1]):
+                        continue
                     infos[str(target)] = msgspec.structs.replace(info, requested=True)
                     if not info.available:
                         self._add_unjudged(target, Status.UNAVAILABLE, info.reason)
@@ -71,7 +75,14 @@ class Replay:
                         self._add_unjudged(target, Status.NOT_APPLICABLE, reason)
                     else:
                         self._replay_calls(target, workers)
+                if not self._named:
+                    break
         return self._results(infos)
+
+    def asks_for(self, cell: Cell) -> bool:
+        """Whether a cell of an earlier run is one that this run should have too."""
+        is_on_target = not self._named or cell.target in map(str, self._targets)
+        return is_on_target and cell.case in (model_cases if self._model else call_cells).CASES
 
     def _replay_calls(self, target: Target, workers: Workers) -> None:
         calls, progress = self._recording.manifest.calls, self._folder / "progress"

@@ -1,4 +1,4 @@
-"""The manifest of a recording in format 1. The recorder writes it, and `recording` checks it."""
+"""The manifest of a recording in format 1 or 2. The recorder writes it; `recording` checks it."""
 
 from typing import Annotated, Literal
 
@@ -105,6 +105,7 @@ class Call(_Data):
     no_grad: bool = False
     no_backward: bool = False
     default_dtype: Literal["float16", "bfloat16", "float32", "float64"] = "float32"
+    autocast: dict[Literal["cpu", "cuda"], Literal["float16", "bfloat16", "float32"]] = {}
     wanted: list[int] | None = None  # The positions in its result that the code takes.
     cleared: list[Index] = []  # The weights that have had no gradient since `zero_grad`.
     stepped: list[Index] = []  # Those that an optimizer moved before its backward pass.
@@ -123,6 +124,7 @@ class Event(_Data):
 class Pass(_Data):
     mode: Literal["evaluation", "training"]
     problem: str = ""
+    allows_autocast: bool = True  # As in format 1, where a model's own code could switch it on.
     events: list[Event] = []
     runs: dict[str, Index] = {}
     first_random: str | None = None  # By then it has drawn a number that has no stand-in.

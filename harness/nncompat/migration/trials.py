@@ -8,11 +8,13 @@ import msgspec
 import torch
 
 from nncompat.errors import UsageError, describe
-from nncompat.migration import differences, schema
+from nncompat.migration import choices, devices, differences, schema
 from nncompat.migration.benches import TargetBench
 from nncompat.migration.differences import Seen
 from nncompat.migration.recorder import operations, tensors
 from nncompat.migration.recorder.exercise import exercise
+from nncompat.migration.recorder.precision import HALVES
+from nncompat.migration.recorder.rebuild import Values
 from nncompat.migration.recording import Recording
 from nncompat.migration.verdicts import Problem
 
@@ -30,9 +32,13 @@ class _Pair(NamedTuple):
 
 class Trial:
     def __init__(self, call: schema.Call, recording: Recording, bench: TargetBench) -> None:
-        self._call, self._recording, self._bench = call, recording, bench
-        self._plain = msgspec.to_builtins(call)
+        self._call, self._recording, self.bench = call, recording, bench
+        self._plain = devices.rehomed(msgspec.to_builtins(call), bench.target.type == "cpu")
+        self._through = devices.coarsest_type(call)
+        if bench.widens:
+            self._plain["autocast"] = {}
         self.outcome = exercise(self._plain, bench)
+        self.unjudged = ""
         if isinstance(self.outcome.error, UsageError):
             raise self.outcome.error
 
@@ -49,15 +55,46 @@ class Trial:
             difference = differences.difference(pair.new, pair.old, slack, pair.start)
             if difference and difference.kind == "value":
                 if others is None:
-                    again = Trial(self._call, self._recording, self._bench.but(jiggles=True))
+                    rounds_to = self._through if self._call.autocast else ""
+                    bench = self.bench.but(jiggles=True, rounds_to=rounds_to)
+                    again = Trial(self._call, self._recording, bench)
                     others = {each.name: each.new for each in again._pairs()}
-                slack += differences.noise(pair.new, others.get(pair.name))
+                slack += differences.noise(pair.new, others.get(pair.name), pair.old.precision)
                 difference = differences.difference(pair.new, pair.old, slack, pair.start)
+            if difference and difference.kind == "value" and self._is_a_choice(pair):
+                continue
             if difference and (problem := self._problem(pair, difference)):
                 found.setdefault(problem.kind, problem)
         if found.keys() & {"value", "shape", "dtype"}:
             found.pop("gradient", None)  # It differs as a matter of course.
         return list(found.values())
+
+    def _is_a_choice(self, pair: _Pair) -> bool:
+        """Whether the values differ only in what PyTorch leaves to the kernel."""
+        call, path = self._call, choices.index_path(self._call.operation)
+        on_gpu = self.bench.is_gpu or devices.used_gpu(call)
+        is_ranking = path in call.results and (on_gpu or pair.part == "gradient")
+        if not (is_ranking or (on_gpu and choices.writes(call.operation))):
+            return False
+        values = Values(self._plain["tensors"], self.bench.host())
+        given = call.operation, *map(values.build, (self._plain["args"], self._plain["kwargs"]))
+        if path is None:
+            if choices.writes_twice(*given):
+                self.unjudged = "it writes twice to one place, where a GPU may keep either value"
+            return bool(self.unjudged)
+        if pair.part == "gradient":  # It goes to whichever of the equal values was picked.
+            return choices.Ranking(*given).has_ties()
+        return pair.name == f"the {path}" and choices.Ranking(*given).picks_equal_values(
+            self.outcome.results[path], pair.old.values, call.results[path].most
+        )
+
+    def _seen(self, value: Any, most: int, recorded: str) -> Seen:
+        if self.bench.widens and recorded in HALVES and torch.is_tensor(value):
+            value = value.to(getattr(torch, recorded)) if value.is_floating_point() else value
+        return differences.seen(value, most)
+
+    def _old(self, result: schema.Result) -> Seen:
+        return differences.recorded(result, self._recording.read, self._through)
 
     def _problem(self, pair: _Pair, difference: differences.Difference) -> Problem | None:
         kind: Any = difference.kind
@@ -92,8 +129,8 @@ class Trial:
         call, results = self._call, self.outcome.results
         for path, result in call.results.items():
             if _is_wanted(path, call) and (path in results or "[" not in path):
-                new = differences.seen(results.get(path), result.most)
-                old = differences.recorded(result, self._recording.read)
+                new = self._seen(results.get(path), result.most, result.dtype)
+                old = self._old(result)
                 for each in (new, old) if up_to_sign else ():
                     each.values = None if each.values is None else abs(each.values)
                 yield _Pair("result", _result_name(path, call), new, old)
@@ -104,18 +141,17 @@ class Trial:
             if not tensor.is_sparse and call.tensors[index].indices is None:
                 change = call.changes.get(index)
                 most = change.most if change else tensors.WHOLE_RESULT
-                start = differences.seen(self._bench.load(self._plain["tensors"][index]), most)
-                old = differences.recorded(change, self._recording.read) if change else start
+                start = differences.seen(self.bench.load(self._plain["tensors"][index]), most)
+                old = self._old(change) if change else start
                 name = f"{call.tensors[index].label} afterwards"
-                new = differences.seen(tensor, most)
+                new = self._seen(tensor, most, start.type)
                 yield _Pair("input", name, new, old, start if is_step else None)
 
     def _gradients(self) -> Iterator[_Pair]:
         for index, result in self._call.gradients.items():
             gradient = self.outcome.gradients.get(str(index))
             gradient = torch.zeros(result.shape) if gradient is None else gradient
-            new = differences.seen(gradient, result.most)
-            old = differences.recorded(result, self._recording.read)
+            new, old = self._seen(gradient, result.most, result.dtype), self._old(result)
             new.type = old.type
             yield _Pair("gradient", f"the gradient for {self._call.tensors[index].label}", new, old)
 

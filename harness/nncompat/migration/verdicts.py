@@ -35,5 +35,6 @@ class Problem(NamedTuple):
 class Verdict:
     problems: list[Problem] = field(default_factory=list)
     carried: dict[str, Carried] = field(default_factory=dict)  # By path in the result.
-    unjudged: str = ""
+    unjudged: str = ""  # What is not covered.
+    judged: bool = True  # Whether any of it is.
     died: Status | None = None

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from . import operations, tensors
+from . import operations, precision, tensors
 from .rebuild import Bench, Values
 from .snapshot import numpy_types
 
@@ -66,8 +66,11 @@ def _run(call: Any, bench: Bench, outcome: Outcome) -> None:
         torch.optim.SGD(cleared, lr=1).zero_grad()
     outcome.stage = "call"
     state = tensors.random_state()
-    with torch.set_grad_enabled(not call.get("no_grad")):
+    with torch.set_grad_enabled(not call.get("no_grad")), contextlib.ExitStack() as stack:
+        precision.enter_autocast(stack, call.get("autocast", {}))
         result = _invoke(call["operation"], args, kwargs)
+    if kwargs.get("non_blocking") and torch.cuda._initialized:
+        torch.cuda.synchronize()
     outcome.random, outcome.inputs = tensors.random_state() != state, values.now()
     if isinstance(result, nn.Module):
         outcome.results, outcome.random = _describe(result), False
@@ -135,7 +138,9 @@ def _gradients(call: Any, values: Values, outcome: Outcome) -> "dict[str, Any]":
     produced = list(outcome.results.values())
     if call["operation"] == "operator.setitem":
         produced = values.tensors[:1]
-    outputs = [each for each in produced if torch.is_tensor(each) and each.grad_fn is not None]
+    outputs = [each for each in produced if torch.is_tensor(each) and each.requires_grad]
+    if not call.get("gradients"):  # Otherwise what made a copy may now return its argument.
+        outputs = [each for each in outputs if each.grad_fn is not None]
     outputs = [each for each in outputs if each.dtype.is_floating_point and not each.is_sparse]
     wanted = [index for index, leaf in enumerate(values.leaves) if leaf.requires_grad]
     if not (outputs and wanted):

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from . import overlaps
+from . import overlaps, precision
 from .exercise import flatten
 from .sites import Site, Table
 from .snapshot import Snapshot, numpy_types
@@ -33,8 +33,8 @@ class Journal:
 
     @property
     def active(self) -> bool:
-        """Not in a fork, such as a data loader's worker, nor while TorchScript traces."""
-        return self.open and os.getpid() == self._process and not torch._C._get_tracing_state()
+        """Not in a fork, such as a data loader's worker, nor while a graph is being made."""
+        return self.open and os.getpid() == self._process and not _is_making_graph()
 
     def run(self, site: Site, name: str, function: Any, args: Any, kwargs: Any, owner: Any) -> Any:
         """Call `function`, which is the operation `name` or its method on `owner`."""
@@ -61,7 +61,8 @@ class Journal:
         with self._lock:
             try:
                 traits = self._traits((args, kwargs), 0)
-                signature = name, traits, torch.is_grad_enabled(), len(cleared)
+                modes = torch.is_grad_enabled(), *precision.autocast_state().items()
+                signature = name, traits, modes, len(cleared)
                 last, count, most = site.kept.get(signature, (None, 0, 1))
                 if count >= most:
                     return last, None
@@ -102,6 +103,7 @@ class Journal:
                 snapshot.tensors[index]["origin"] = [origin[0]["id"], origin[1]]
         settings = {
             "no_grad": not torch.is_grad_enabled(),
+            "autocast": precision.autocast_state(),
             "default_dtype": str(torch.get_default_dtype())[6:].replace("float32", ""),
             "cleared": [i for i, each in enumerate(snapshot.originals) if id(each) in cleared],
         }
@@ -117,7 +119,7 @@ class Journal:
         if isinstance(value, torch.Tensor):
             origin = None if value.dtype.is_floating_point else self.origin(value)
             source = origin and (origin[0]["file"], origin[0]["line"])
-            return value.dtype, value.dim(), value.requires_grad, source
+            return value.dtype, value.dim(), value.requires_grad, value.is_cuda, source
         if isinstance(value, numpy_types()):
             return value.dtype.kind, value.dtype.itemsize, value.ndim
         if isinstance(value, (list, tuple)) and depth < 4:
@@ -144,6 +146,12 @@ class Journal:
         origin = self.origin(source)
         if origin and torch.is_tensor(result) and result.dtype == source.dtype:
             self._note(result, *origin)
+
+
+def _is_making_graph() -> bool:
+    """Reading a tensor would end up in TorchScript's trace, and would spoil a CUDA graph."""
+    is_capturing = getattr(torch.cuda, "is_current_stream_capturing", bool)
+    return bool(torch._C._get_tracing_state() or (torch.cuda._initialized and is_capturing()))
 
 
 def _has_sparse_gradient(args: Any) -> bool:

@@ -1,6 +1,7 @@
 """Which code is rewritten: the user's as it is imported, and a library's once it is called."""
 
 import ast
+import functools
 import importlib.machinery
 import os
 import re
@@ -69,6 +70,8 @@ class Loader:
             return plain(loader, name) if is_library(path) else self.compile(path)
 
         kind.get_code = get_code
+        if hasattr(torch, "compile"):
+            torch.compile = _eager(torch.compile)
 
     def follow(self, function: Any) -> None:
         """If it is the function of a library that uses PyTorch, swap in its rewritten code."""
@@ -98,6 +101,22 @@ class Loader:
             if not code.co_name.startswith("<"):
                 found[_identity(code)] = code
         return found
+
+
+def _eager(compile: Any) -> Any:
+    """The compiler cannot follow the hooks, so the script's code runs as it is written."""
+
+    @functools.wraps(compile)
+    def eager(model: Any = None, **options: Any) -> Any:
+        if model is None:
+            return functools.partial(eager, **options)
+        home = str(getattr(model, "__module__", ""))
+        if home.startswith("torch.") and isinstance(model, types.FunctionType):
+            return compile(model, **options)  # Such as flex attention, which needs it.
+        # A module gets the same wrapper, so its checkpoints have the same keys.
+        return importlib.import_module("torch._dynamo").disable(model)
+
+    return eager
 
 
 def _identity(code: types.CodeType) -> Any:

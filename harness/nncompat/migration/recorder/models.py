@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from . import passes, tensors
+from . import passes, precision, tensors
 from .expectations import kept
 from .journal import Journal
 from .objects import layer_class
@@ -51,7 +51,9 @@ class Models:
     def watching(self, site: Site, module: Any, args: Any, kwargs: Any) -> Any:
         if self.watches and id(module) not in self._seen and len(self._found) < _MOST:
             self._seen.update({id(each): each for each in module.modules()})
-            model = module.module if type(module).__name__.endswith("DataParallel") else module
+            model = module
+            while type(model).__name__.endswith(("DataParallel", "OptimizedModule")):
+                model = next(model.children())
             form = type(model), tuple(weight.shape for weight in model.parameters())
             if layer_class(model) is None and form[1] and form not in self._forms:
                 self._forms.add(form)
@@ -67,6 +69,11 @@ class Models:
             inputs, weights = Snapshot(self._store, whole=True), Snapshot(self._store, whole=True)
             state = model.state_dict() if layers else {}
             held = {path: getattr(*place) for path, place in passes.attributes(model).items()}
+            if precision.autocast_state():
+                types = {
+                    tensors.dtype_name(each) for each in state.values() if torch.is_tensor(each)
+                }
+                inputs.widens = types.isdisjoint(precision.HALVES)  # It will run without autocast.
             entry.update(
                 args=inputs.value(tuple(args), "args"),
                 kwargs=inputs.value(kwargs, "kwargs"),
@@ -108,6 +115,7 @@ class Models:
             return {"mode": mode, "problem": f"{kind}{str(error)[:300]}"}
         return {
             "mode": mode,
+            "allows_autocast": run.allows_autocast,
             "events": run.events,
             "runs": dict(run.runs),
             "first_random": run.first_random,

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from . import tensors
+from . import precision, tensors
 from .draws import Draws
 from .objects import layer_class
 from .rebuild import Bench, Values
@@ -40,6 +40,7 @@ class Pass:
         self.runs: collections.Counter[str] = collections.Counter()  # By layer.
         self.first_random: str | None = None  # No value after this layer means anything.
         self.draws = Draws()
+        self.allows_autocast = False  # Its casts differ by device, and would hide small changes.
 
     def see(self, layer: str, run: int, side: str, value: Any) -> Any:
         """`side` is "input" or "output". The whole model is the layer ""."""
@@ -50,6 +51,8 @@ class Pass:
         if layers:
             self.model.train(self.mode == "training")
         with contextlib.ExitStack() as stack:
+            if not self.allows_autocast:
+                precision.forbid_autocast(stack)
             rates = {}
             for name, layer in layers.items():
                 rates[name] = self.draws.switch_off(stack, layer) if layer.training else 0.0
@@ -93,6 +96,7 @@ class Pass:
 
     def run(self, entry: Any, bench: Bench) -> "dict[str, Any]":
         """Run on a recorded model's inputs, and return the gradients."""
+        precision.make_full()  # Again, as a model's own code may have allowed TF32.
         cudnn: Any = torch.backends.cudnn
         enabled, cudnn.enabled = cudnn.enabled, False  # It has no backward pass in evaluation mode.
         try:

@@ -31,7 +31,8 @@ class Bench:
 
     def prepare(self, tensor: Any, node: Any) -> Any:
         """Give a contiguous tensor on the host its device and its layout."""
-        tensor = tensor.to(self.device("cuda" if node.get("on_device") else "cpu"))
+        recorded = node.get("device", "cuda") if node.get("on_device") else "cpu"
+        tensor = tensor.to(self.device(recorded))
         return tensors.with_strides(tensor, node["strides"]) if "strides" in node else tensor
 
     def compute(self, leaf: Any, node: Any) -> Any:

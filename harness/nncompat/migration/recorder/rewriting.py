@@ -26,7 +26,7 @@ _OPERATORS = {
     "MatMult": "matmul",
     "Div": "truediv",
 }
-_COMPILED = re.compile(r"'(\w*jit|\w*vectorize|compile|script\w*)'")  # By a decorator.
+_COMPILED = re.compile(r"'(\w*jit|\w*vectorize|script\w*)'")  # By a decorator.
 _STATEMENTS = (ast.Expr, ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Return, ast.Assert)
 _ELEMENTS = ("elt", "key", "value", "body")  # Of comprehensions and lambdas, which run again.
 _SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)

@@ -14,7 +14,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from . import factories, manifest
+from . import factories, manifest, precision
 from .hooks import Hooks
 from .journal import LOOKS, Journal
 from .loading import Loader
@@ -104,6 +104,7 @@ class Session:
         self._journal.open = False
         self._table.looks[:] = [0] * len(self._table.looks)
         warnings.simplefilter("ignore")
+        precision.make_full()
         ending = {"subject": self._job["subject"], "failure": self._failure}
         contents = manifest.of(self._journal, self._hooks.entered)
         contents.update(ending, stopped=self._stopped, models=self._models.finish())

@@ -10,6 +10,7 @@ from torch import nn
 
 from . import tensors
 from .objects import NAMES, named_tensors, parts_of
+from .precision import HALVES
 from .store import MAX_ELEMENTS, Store, Unrecordable, known_type
 
 _DEPTH, _ITEMS, _NODES = 12, 1000, 20000
@@ -29,6 +30,7 @@ class Snapshot:
     def __init__(self, store: Store, whole: bool = False, gradients: bool = False) -> None:
         self._store, self._whole, self._gradients = store, whole, gradients
         self.thin = False  # Whether to cut each weight down to a few of its elements.
+        self.widens = False  # Whether to keep half precision as float32.
         self.tensors: list[Any] = []
         self.originals: list[Any] = []
         self._indices: dict[int, int] = {}
@@ -44,6 +46,8 @@ class Snapshot:
             return self._array(value)
         if isinstance(value, torch.device) or (type(value) is str and _CUDA.fullmatch(value)):
             return {"is": "device", "name": str(value)}
+        if type(value).__name__.endswith("Generator") and hasattr(value, "initial_seed"):
+            return None  # The default one stands for it, as no random value is compared.
         if value is None or type(value) in (bool, int) or (type(value) is str and len(value) < 999):
             return value
         if type(value) is float:
@@ -100,12 +104,14 @@ class Snapshot:
         is_quantized = getattr(tensor, "is_quantized", False)
         if type(tensor) not in (torch.Tensor, nn.Parameter) or is_quantized:
             raise Unrecordable(f"an argument is a {tensor.type()} of class {type(tensor).__name__}")
+        values = tensor.detach()
+        if self.widens and tensors.dtype_name(values) in HALVES:
+            values = values.float()
         node: dict[str, Any] = {
             "label": label,
-            "dtype": known_type(tensors.dtype_name(tensor)),
+            "dtype": known_type(tensors.dtype_name(values)),
             "shape": list(tensor.shape),
         }
-        values = tensor.detach()
         gradient = tensor.grad if self._gradients and tensor.is_leaf else None
         if tensor.is_sparse:
             values = values.coalesce()
@@ -126,6 +132,8 @@ class Snapshot:
             "on_device": tensor.device.type != "cpu",
         }
         node.update({name: True for name, holds in flags.items() if holds})
+        if flags["on_device"]:
+            node["device"] = str(tensor.device)
         index = self._indices[id(tensor)] = len(self.tensors)
         self.tensors.append(node)
         self.originals.append(tensor)

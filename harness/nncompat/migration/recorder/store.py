@@ -8,7 +8,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "recording.json"
 MAX_ELEMENTS = 1 << 31
 WIDTHS = {

@@ -1,0 +1,70 @@
+"""Results of which PyTorch leaves the choice to the kernel: ties, and writes to one place."""
+
+from typing import Any
+
+import torch
+
+from nncompat.migration.recorder import tensors
+
+# The position of `dim` among the arguments, and its default.
+_RANKINGS = {
+    **dict.fromkeys(("max", "min", "argmax", "argmin"), (1, None)),
+    **dict.fromkeys(("sort", "argsort", "median", "nanmedian", "mode"), (1, -1)),
+    **dict.fromkeys(("topk", "kthvalue"), (2, -1)),
+}
+# How to read what each writes, from its first arguments.
+_READERS: dict[str, Any] = {
+    "setitem": lambda places, index, *_: places[index],
+    "index_put": lambda places, indices, *_: places[tuple(indices)],
+    "scatter": lambda places, dim, index, *_: places.gather(dim, index),
+    "index_copy": lambda places, dim, index, *_: places.index_select(dim, index),
+    "put": lambda places, index, *_: places.take(index),
+}
+
+
+def _name(operation: str) -> str:
+    return operation.rpartition(".")[2].rstrip("_")
+
+
+def index_path(operation: str) -> str | None:
+    """Where in its result a ranking has its indices."""
+    name = _name(operation)
+    return ("result" if name.startswith("arg") else "result[1]") if name in _RANKINGS else None
+
+
+class Ranking:
+    """What a call such as `sort` or `max` ranks, and along which dimension."""
+
+    def __init__(self, operation: str, args: Any, kwargs: Any) -> None:
+        position, default = _RANKINGS[_name(operation)]
+        ranked = (args[0] if args else kwargs["input"]).detach()
+        dim = args[position] if len(args) > position else kwargs.get("dim", kwargs.get("axis"))
+        dim = default if dim is None else dim
+        self._ranked, self._dim = (ranked.reshape(-1), 0) if dim is None else (ranked, dim)
+
+    def has_ties(self) -> bool:
+        ordered = torch.atleast_1d(self._ranked.sort(self._dim).values).transpose(self._dim, 0)
+        return bool((ordered[1:] == ordered[:-1]).any())
+
+    def picks_equal_values(self, new: torch.Tensor, old: Any, most: int) -> bool:
+        """`old` has the recorded indices, at the sample of `most` elements."""
+        new, mixed = new.cpu(), new.cpu().contiguous().clone()
+        tensors.sample(mixed, most).copy_(torch.tensor(old))
+        shape = list(self._ranked.shape)
+        shape[self._dim] = -1
+        picked = [self._ranked.gather(self._dim, each.reshape(shape)) for each in (new, mixed)]
+        return bool(((picked[0] == picked[1]) | (picked[0].isnan() & picked[1].isnan())).all())
+
+
+def writes(operation: str) -> bool:
+    return _name(operation) in _READERS
+
+
+def writes_twice(operation: str, args: Any, kwargs: Any) -> bool:
+    """Whether it writes several values to one place. On a GPU, any one of them may stay."""
+    reader = _READERS[_name(operation)]
+    if not (args and torch.is_tensor(args[0])):
+        return False
+    named = [kwargs[name] for name in ("dim", "index", "indices") if name in kwargs]
+    places = reader(torch.arange(args[0].numel()).view(args[0].shape), *args[1:], *named)
+    return bool(places.unique().numel() < places.numel())
