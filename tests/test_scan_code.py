@@ -24,6 +24,11 @@ from scanning import breaks, examine, found
         "def f() -> np.int: pass",
         "x: np.int = 1",
         "f = lambda kind=np.int: 0",
+        "f = lambda *, kind=np.int: 0",
+        "def f(x: Callable[[np.int], str]): pass",
+        "def f(x: np.int | None): pass",
+        "class A(B, dtype=np.int): pass",
+        "match x:\n    case [np.int()]: pass",
         "assert x, np.int",
         "try:\n    f()\nexcept np.AxisError:\n    pass",
         "match x:\n    case 1 if np.int: pass",
@@ -54,6 +59,9 @@ def test_a_break_is_found_however_it_is_spelt(code):
             "one = torch.FloatTensor([1])\nd(x).mean().backward(one * -1)",
         ),
         ("quotient-as-size", "def f(x, size, heads):\n    return x.view(-1, size / heads)"),
+        ("named-data-index", "a, b = f(Variable(x)).data, g().data\nr = (a - b) / n\nprint(r[0])"),
+        ("reduction-first-row", "norm = torch.sqrt(2 * Variable(x).sum(0) / n)\ny = x / norm[0]"),
+        ("mask-into-bytes", "live = torch.ones(n).byte()\nlive[ids.long()] = x.ne(0)"),
         ("quotient-as-size", "half = len(xs) / 2\nfirst = xs[:half]"),
         ("iterator-as-list", "order = range(5)\nimport random\nrandom.shuffle(order)"),
         ("reduction-keepdim", "mean = x.mean(1)\ny = x - mean.expand_as(x)"),
@@ -109,6 +117,10 @@ def test_values_are_followed(rule, code):
         "state = torch.load(f)\nmodel.load_state_dict(state)",
         "x = self.data[0] + response.data[0]",
         "x = Variable(torch.ones(3, 2))\nprint(x.data[0])",
+        "rows = f(Variable(x)).data\nprint(rows[0], rows[1])",
+        "rows = f(Variable(x)).data\nprint(rows[0], rows.size())",
+        "first = Variable(x).sum(0, keepdim=True)[0], Variable(x).sum(1)[0], x.max(0)[0]",
+        "live = torch.ones(n).byte()\nlive[:2] = x.ne(0)",
         "losses = F.nll_loss(a, b, reduction='none')\nprint(losses.data[0])",
         "loss = nn.MSELoss(reduce=False)(a, b)\nprint(loss.data[0])",
         "loss = self.loss_function(a, b)\nprint(loss[0])",
@@ -149,6 +161,41 @@ def test_a_value_that_may_break_elsewhere_is_a_note_where_it_is_made():
     assert (found(layer), breaks(layer)) == (["strides-reach-caller"], [])
     assert found("mask = torch.ones(3).byte()") == ["byte-mask-made"]
     assert found("cost = torch.sum(torch.abs(Variable(x).data - y))") == ["reduction-was-number"]
+
+
+def test_what_most_old_code_gets_away_with_is_a_note():
+    assert found("word = torch.topk(scores, 1)[1].squeeze()") == ["zero-dim-squeeze"]
+    code = "import torch\ndensity = terms.sum(1)"
+    assert [found(code, start=start) for start in ("0.1", "0.2", None)] == [
+        ["reduction-broadcast"],
+        [],
+        [],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("test", "after_the_move"),
+    [
+        ("torch.__version__ >= '0.4'", True),
+        ("torch.__version__ < '1.9.0'", False),
+        ("LooseVersion(torch.__version__) > LooseVersion('1.2')", True),
+        ("not version.parse(torch.__version__) >= version.parse('2.0.0a0')", False),
+        ("sys.version_info[0] == 2", False),
+        ("sys.version_info >= (3, 0)", True),
+        ("six.PY3", True),
+        ("torch.__version__ >= '2.13.1'", None),
+        ("torch.__version__ >= wanted", None),
+    ],
+)
+def test_a_test_of_a_version_guards_only_the_branch_that_does_not_run(test, after_the_move):
+    taken, other = after_the_move is True, after_the_move is False
+    codes = {
+        f"if {test}:\n    torch.symeig(a)": taken,
+        f"if {test}:\n    pass\nelse:\n    torch.symeig(a)": other,
+        f"f(a) if {test} else torch.symeig(a)": other,
+        f"def f():\n    if {test}:\n        return\n    torch.symeig(a)": other,
+    }
+    assert {code: bool(breaks(code)) for code in codes} == codes
 
 
 def test_newer_code_is_told_by_its_names_unless_the_user_says():

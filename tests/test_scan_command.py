@@ -17,8 +17,8 @@ from nncompat.migration.scan.discovery import discover
 PAGE = (Path(__file__).parents[1] / "docs/scan.md").read_text("utf-8")
 
 
-def block(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)[0]
+def block(language, number=0):
+    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)[number]
 
 
 def test_the_page_shows_real_output_with_no_pytorch_installed(project):
@@ -33,7 +33,7 @@ def test_the_page_shows_real_output_with_no_pytorch_installed(project):
 
 def test_the_page_shows_a_real_rule_and_names_every_field():
     assert (
-        block("toml")
+        block("toml", 1)
         in (Path(scan.__code__.co_filename).parents[1] / "rules/tables/dtypes.toml").read_text()
     )
     fields = set(rules()["gesv"].__struct_fields__) - {"id", "kind"}
@@ -113,6 +113,13 @@ def test_a_notebook_is_one_program_and_a_broken_cell_hides_no_other(tmp_path):
     assert findings[1].excerpt.text(3) == "T.gesv(a, b)"
 
 
+def test_a_cell_that_writes_a_python_file_is_scanned(tmp_path):
+    sources = ["%%writefile a.py\nnp.int", "%%writefile a.txt\nnp.int is gone!"]
+    cells = [{"cell_type": "code", "source": source} for source in sources]
+    (tmp_path / "a.ipynb").write_text(json.dumps({"cells": cells}))
+    assert [(f.module, f.line) for f in scan(tmp_path).findings] == [("cell 1", 2)]
+
+
 def test_a_notebook_in_another_language_is_not_judged(tmp_path):
     metadata = {"kernelspec": {"language": "lua"}}
     (tmp_path / "a.ipynb").write_text(json.dumps({"cells": [], "metadata": metadata}))
@@ -147,5 +154,39 @@ def test_what_broke_before_the_start_is_counted(tmp_path):
 
 def test_workers_give_the_same_cells(tmp_path):
     for number in range(4):
-        (tmp_path / f"{number}.py").write_text("np.int\n" + "# padding\n" * 20_000)
+        (tmp_path / f"{number}.py").write_text("np.int\n" + "# padding\n" * 10_000 * number)
     assert scan(tmp_path, jobs=2).cells == scan(tmp_path).cells
+
+
+def test_the_waiver_on_the_page_covers_its_files_and_keeps_fix_out_of_them(project):
+    project.write("pyproject.toml", block("toml"))
+    for name in ("vendored/a.py", "b.py"):
+        project.write(name, "np.int")
+    code, output = project.run("scan", "--fix", ".")
+    assert (code, "1 ignored" in output, "Warning" in output) == (0, True, False)
+    texts = [(project.folder / name).read_text() for name in ("vendored/a.py", "b.py")]
+    assert texts == ["np.int", "int"]
+    assert project.statuses()["numpy-builtin-alias"] == "known"
+
+
+@pytest.mark.parametrize(
+    ("fields", "code", "failing", "is_stale"),
+    [
+        ('case = "gesv"', "torch.gesv, np.int", ["numpy-builtin-alias"], False),
+        ('case = "gesv"', "np.int", ["numpy-builtin-alias"], True),
+        ('case = "gesv"\nsubject = "other.py"', "torch.gesv", ["gesv"], False),
+        ('case = "cuda-only"', "x.cuda()", [], False),
+        ('subject = "src/a.py"', "def broken(:", [], False),
+        ('subject = "src/a.py"', "# coding: nonsense", [], False),
+        ('target = "torch:cpu"', "torch.gesv", ["gesv"], False),
+        ('case = "runs-in-float16"', "torch.gesv", ["gesv"], False),
+    ],
+)
+def test_waivers_apply_from_any_folder(project, monkeypatch, fields, code, failing, is_stale):
+    project.write("pyproject.toml", f'[[tool.nncompat.waivers]]\nreason = "Unused."\n{fields}')
+    project.write("src/a.py", code)
+    monkeypatch.chdir(project.folder / "src")
+    results = scan(".")
+    assert [cell.case for cell in results.cells if cell.status.fails] == failing
+    assert (bool(results.warnings), results.advisories()) == (is_stale, [])
+    assert {cell.reason for cell in results.cells} <= {"", "waived: Unused."}

@@ -9,7 +9,7 @@ import pytest
 from nncompat.migration.rules import outcomes
 from nncompat.migration.rules.probes import probes
 from nncompat.migration.rules.table import rules
-from nncompat.migration.scan.files import Mode, scan_file
+from nncompat.migration.scan.files import Job, Mode, scan_file
 from nncompat.migration.scan.selection import Window
 from scanning import fixed, found
 
@@ -96,7 +96,7 @@ def test_a_rewritten_probe_gives_today_what_it_gave_on_the_oldest_release(probe,
 
 
 def fix(path, mode=Mode.FIX):
-    return scan_file(path, Window.between(None, None), mode)
+    return scan_file(path, Job(Window.between(None, None), mode))
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])

@@ -1,6 +1,8 @@
 """Each rule finds its example, rests on evidence, and leaves alone what still works."""
 
 import re
+import tomllib
+from importlib.resources import files
 from itertools import pairwise
 
 import pytest
@@ -42,6 +44,11 @@ def test_its_evidence_shows_a_change_when_it_says(rule):
         assert any(a < rule.span.last and rule.span.first <= b for a, b in changes), changes
     elif rule.effect is Effect.DEPRECATED:
         assert history[-1][1].warns
+
+
+def test_no_two_tables_have_one_name():
+    tables = (files("nncompat.migration.rules") / "tables").iterdir()
+    assert sum(len(tomllib.loads(table.read_text("utf-8"))) for table in tables) == len(rules())
 
 
 def test_every_condition_is_used():

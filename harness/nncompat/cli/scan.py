@@ -1,5 +1,6 @@
 """`scan`."""
 
+import gc
 import os
 import sys
 from contextlib import redirect_stdout
@@ -43,11 +44,14 @@ def scan(
     out: Out = None,
 ) -> None:
     """Find removed and changed APIs, and CUDA-only code, without running anything."""
+    gc.disable()  # Imports and a scan leave next to no cycles, and looking for some is slow.
+
     from nncompat.migration import scan as scanner
     from nncompat.migration.scan.discovery import discover
-    from nncompat.migration.scan.files import Mode
+    from nncompat.migration.scan.files import Job, Mode
     from nncompat.migration.scan.listing import listing
     from nncompat.migration.scan.selection import Window
+    from nncompat.migration.scan.waiving import Waivers
     from nncompat.reporting import folder, terminal
     from nncompat.results import plural, printable
 
@@ -55,9 +59,10 @@ def scan(
         raise UsageError("give --diff or --fix, not both")
     if jobs is not None and jobs < 1:
         raise UsageError("--jobs must be at least 1")
-    window, files, destination = Window.between(start, end), discover(paths), folder.prepare(out)
     mode = Mode.FIX if fix else Mode.DIFF if diff else Mode.REPORT
-    results, diffs = scanner.run(files, window, mode, jobs or min(os.cpu_count() or 1, 8))
+    job = Job(Window.between(start, end), mode, Waivers.load())
+    files, destination = discover(paths), folder.prepare(out)
+    results, diffs = scanner.run(files, job, jobs or min(os.cpu_count() or 1, 8))
     if diff:
         patch = b"".join(diffs)
         if sys.stdout.isatty():
@@ -74,4 +79,5 @@ def scan(
             if fix:
                 print(f"Rewrote {plural(len(diffs), 'file')}.")
         terminal.print_lines([f"Report: {printable(str(page))}"])
+    gc.freeze()  # Or Python looks through all of it on the way out.
     raise typer.Exit(0 if results.ok else 1)

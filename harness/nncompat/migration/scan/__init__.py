@@ -1,23 +1,27 @@
-"""Finding what a newer PyTorch breaks in source code, without running it."""
+"""Finding what a newer PyTorch breaks in source code, without running it.
 
-import os
-import signal
-from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from contextlib import contextmanager
-from functools import partial
+A file goes through these modules:
+
+    discovery, documents     which files there are, and the pieces of code in each
+    parsing                  a tree for each piece, with Python 2's syntax repaired
+    statements, expressions  one walk, which infers `facts` and tries the rules' `patterns`
+    conditions, doubts       whether a hit stands, and whether it is a break or a note
+    examining, files         its findings, and their cells
+    rewriting, saving        what --fix does
+"""
+
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nncompat.errors import UsageError
 from nncompat.migration.rules.table import rules
 from nncompat.migration.rules.versions import NEWEST, spell
 from nncompat.migration.scan.discovery import discover
-from nncompat.migration.scan.files import TARGET, Mode, Scanned, scan_file
-from nncompat.migration.scan.selection import Window, index
+from nncompat.migration.scan.files import Job
+from nncompat.migration.scan.selection import TARGET, Window
+from nncompat.migration.scan.waiving import Waivers
+from nncompat.migration.scan.workers import scanning
 from nncompat.results import Results, TargetInfo
-
-_WORTH_A_WORKER = 200_000  # Bytes of source.
 
 
 class Scan(NamedTuple):
@@ -29,17 +33,19 @@ def scan(
     *paths: str | Path, start: str | None = None, end: str | None = None, jobs: int = 1
 ) -> Results:
     """What changes between PyTorch `start` and `end` for the code in these files and folders."""
-    return run(discover(paths), Window.between(start, end), Mode.REPORT, jobs).results
+    job = Job(Window.between(start, end), waivers=Waivers.load())
+    return run(discover(paths), job, jobs).results
 
 
-def run(files: Sequence[Path], window: Window, mode: Mode, jobs: int) -> Scan:
-    with _scanning(files, window, mode, jobs) as each_file:
+def run(files: Sequence[Path], job: Job, jobs: int) -> Scan:
+    with scanning(files, job, jobs) as finish:
         from nncompat.planning import assemble  # Slow to import, so the workers go ahead.
 
-        scanned = list(each_file)
+        scanned = finish()
     cells = [cell for each in scanned for cell in each.cells]
+    window = job.window
     versions = {"from": spell(window.start) if window.start else "0.x", "to": spell(window.end)}
-    warnings = [each.error for each in scanned if each.error]
+    warnings = [each.error for each in scanned if each.error] + job.waivers.stale(cells)
     if earlier := sum(each.earlier for each in scanned):
         warnings.append(
             f"{earlier} more broke by {versions['from']}; leave out --from to list them"
@@ -52,26 +58,3 @@ def run(files: Sequence[Path], window: Window, mode: Mode, jobs: int) -> Scan:
     if any(each.error for each in scanned):
         results.unfinished = "some files could not be rewritten"
     return Scan(results, [each.diff for each in scanned if each.diff])
-
-
-@contextmanager
-def _scanning(
-    files: Sequence[Path], window: Window, mode: Mode, jobs: int
-) -> Iterator[Iterator[Scanned]]:
-    work = partial(scan_file, window=window, mode=mode)
-    size = sum(file.stat().st_size for file in files if os.path.isfile(file))
-    workers = min(jobs, len(files), size // _WORTH_A_WORKER)
-    if workers < 2:
-        yield map(work, files)
-        return
-    index(window)  # Built once, for workers that are forked.
-    # On Ctrl-C, a worker finishes the file that it may be rewriting.
-    pool = ProcessPoolExecutor(
-        workers, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
-    )
-    try:
-        yield pool.map(work, files, chunksize=1 + len(files) // (workers * 32))
-    except BrokenExecutor as error:
-        raise UsageError("a worker was killed, perhaps for lack of memory; try -j 1") from error
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -4,15 +4,17 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING
 
 from nncompat.errors import UsageError
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 _SUFFIXES = (".py", ".ipynb")
 _SKIPPED = {".git", ".hg", ".ipynb_checkpoints", "__pycache__", "node_modules"}
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
-Ignores = list[tuple[Path, GitIgnoreSpec]]  # Each with its folder, the outermost first.
+Ignores = list[tuple[Path, "GitIgnoreSpec"]]  # Each with its folder, the outermost first.
 
 
 def discover(paths: Sequence[str | Path]) -> list[Path]:
@@ -32,6 +34,8 @@ def discover(paths: Sequence[str | Path]) -> list[Path]:
 def _read(folder: Path, name: str = ".gitignore") -> Ignores:
     if not os.path.isfile(folder / name):
         return []
+    from pathspec import GitIgnoreSpec  # Slow to import, and often not needed.
+
     spec = GitIgnoreSpec([])
     with suppress(OSError):  # Git too goes on without it.
         for line in (folder / name).read_text("utf-8-sig", "surrogateescape").splitlines():

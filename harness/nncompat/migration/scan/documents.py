@@ -15,7 +15,9 @@ from nncompat.migration.scan.text import Edit, edited, masked
 _MEGABYTE = 1 << 20
 _LIMITS = {".ipynb": 500 * _MEGABYTE, ".py": 10 * _MEGABYTE}
 _TIMING = r"%%?(?:time|timeit|prun)(?: +-\w+(?: +\d+)?)*(?= |$)"
-_OTHER_LANGUAGE = re.compile(r"\s*%%(?!(?:time|timeit|prun|capture|python3?|debug)\b)")
+_OTHER_LANGUAGE = re.compile(
+    r"\s*%%(?!(?:time|timeit|prun|capture|python3?|debug)\b|writefile .*\.py\b)"
+)
 _MAGIC = re.compile(
     rf"^[ \t]*(?:(?P<prefix>{_TIMING} +)(?=\S)|(?P<line>[!%?].*|[\w.*]+\?\??[ \t]*$"
     r"|(?:pip|conda|cd|ls|cat|mkdir|rm|cp|mv) +[\w~/.-].*)|[\w, ]+= *(?P<value>[!%].*))",

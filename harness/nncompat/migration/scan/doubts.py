@@ -2,11 +2,12 @@
 
 import ast
 
+from nncompat.migration.rules.probes import probes
 from nncompat.migration.rules.table import Effect
 from nncompat.migration.rules.versions import Release, release, spell
 from nncompat.migration.scan import facts as f
 from nncompat.migration.scan.context import Context
-from nncompat.migration.scan.guards import under_version_test
+from nncompat.migration.scan.guards import settings_of, under_version_test
 from nncompat.migration.scan.hits import Hit
 from nncompat.migration.scan.holes import parts
 
@@ -14,13 +15,18 @@ _SCALARS = ("SCALAR", "HAS_SCALAR", "SCALAR_ARRAY", "REDUCTION")
 
 
 def doubt(hit: Hit, file: Context, end: Release) -> str:
-    if under_version_test(hit):
+    if under_version_test(hit, end):
         return "The code tests for a version, or has a fallback."
     if not hit.rule.effect.fails:
         return ""
     if hit.rule.span.last > end:
         return f"No measurement says whether {spell(end)} has the change."
-    return _guessed_shape(hit, file) or _true_division(hit, file) or _newer_code(hit, file)
+    return (
+        _guessed_shape(hit, file)
+        or _true_division(hit, file)
+        or _tensor_like(hit, file)
+        or _newer_code(hit, file)
+    )
 
 
 def _guessed_shape(hit: Hit, file: Context) -> str:
@@ -39,7 +45,21 @@ def _true_division(hit: Hit, file: Context) -> str:
         return ""
     if file.has_true_division:
         return "The file was written for this /, so either these are no ints or it never worked."
-    return "SymPy's numbers divide exactly, and these may be such." * ("sympy" in file.used)
+    return "SymPy's numbers divide exactly, and these may be such." if "sympy" in file.used else ""
+
+
+def _tensor_like(hit: Hit, file: Context) -> str:
+    if hit.rule.id == "removed-name" and "TENSOR" in hit.holes and "tensordict" in file.used:
+        return "This may be a TensorDict, which has methods of its own."
+    return ""
+
+
+def _silences_its_warning(hit: Hit) -> bool:
+    """Whether it is under catch_warnings, and PyTorch warns of the change."""
+    if not (hit.rule.probe and any("catch_warnings" in each for each in settings_of(hit))):
+        return False
+    oldest, *_, newest = probes()[hit.rule.probe].outcomes.values()
+    return bool(newest.warns and not newest.raises and not oldest.warns)
 
 
 def _newer_code(hit: Hit, file: Context) -> str:
@@ -48,6 +68,8 @@ def _newer_code(hit: Hit, file: Context) -> str:
         return ""
     if rule.needs_from:
         return "With --from, it fails if your release had the old behaviour."
+    if _silences_its_warning(hit):
+        return "The code silences the warning about this, so it was probably written after it."
     if rule.meant_from:
         first = release(rule.meant_from)
     elif rule.effect in (Effect.DIFFERS, Effect.MAY_RAISE):

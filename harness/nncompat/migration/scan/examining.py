@@ -1,12 +1,10 @@
 """From the pieces of one file to its findings, and to the text that --fix would leave."""
 
 import ast
-import re
 import sys
-from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from nncompat.migration.rules.table import PARSES, Effect, Rule, rules
@@ -19,11 +17,11 @@ from nncompat.migration.scan.hits import Hit
 from nncompat.migration.scan.parsing import Parsed, parse
 from nncompat.migration.scan.rewriting import edit_for
 from nncompat.migration.scan.statements import Walker
-from nncompat.migration.scan.text import NEWLINE, Edit, comments, edited
+from nncompat.migration.scan.text import NEWLINE, Edit, edited
+from nncompat.migration.scan.waiving import Ignores, Waivers
 from nncompat.results import Excerpt, Finding
 
 FIXABLE = " --fix does this."
-_IGNORE = re.compile(r"nncompat: *ignore(?P<file>-file)?(?![\w-]) *(?:\[(?P<rules>[^\]]*)\])?")
 _PYTHON_2 = ("xrange", "python-2-name", "python-2-module")
 
 
@@ -40,6 +38,7 @@ class Examination:
     pieces: Sequence[Piece]
     file: str
     window: selection.Window
+    waivers: Waivers = field(default_factory=Waivers)
     python_2: bool = False
     earlier: int = 0  # How many breaks came before the window.
     _found: list[_Found] = field(default_factory=list)
@@ -57,12 +56,17 @@ class Examination:
                 self._add(rules()[PARSES], number, line_number, name)
         self._walk()
 
+    def again(self, pieces: Sequence[Piece]) -> "Examination":
+        """Of the same file after rewrites, which may hide that it was written for Python 2."""
+        return Examination(pieces, self.file, self.window, self.waivers, self.python_2)
+
     def _walk(self) -> None:
         walker = Walker(selection.index(self.window))
         numbers: dict[object, int] = {parsed.tree: n for n, parsed in enumerate(self._parsed)}
         walker.walk([parsed.tree for parsed in self._parsed if parsed.tree])
         hits = [hit for hit in walker.hits.values() if hit.name not in walker.patched]
-        self.python_2 |= any(h.rule.id in _PYTHON_2 and not under_version_test(h) for h in hits)
+        is_guarded = partial(under_version_test, end=self.window.end)
+        self.python_2 |= any(hit.rule.id in _PYTHON_2 and not is_guarded(hit) for hit in hits)
         text = "\n".join(piece.text for piece in self.pieces)
         self._context = Context(text, walker.values, walker.used, self.python_2, self.window.start)
         if self._context.is_foreign:
@@ -73,7 +77,7 @@ class Examination:
             if place not in taken and holds(hit, self._context):
                 taken.add(place)
                 if self.window.predates(hit.rule):
-                    self.earlier += not under_version_test(hit)
+                    self.earlier += not is_guarded(hit)
                 else:
                     self._judge(hit, numbers[hit.module])
 
@@ -99,8 +103,6 @@ class Examination:
         doubt: str = "",
         lines: Sequence[int | None] = (),
     ) -> _Found:
-        places = [None, *((number, each) for each in lines or [line])]
-        ignored = any(not {"", rule.id}.isdisjoint(self._ignores.get(p, ())) for p in places)
         finding = Finding(
             kind=rule.kind,
             message=" ".join(filter(None, [rule.describe(name), doubt])),
@@ -110,7 +112,10 @@ class Examination:
             blames="line",
             fix=rule.fix,
             advisory=bool(doubt) or not rule.effect.fails,
-            waived="an ignore comment" if ignored else None,
+        )
+        is_ignored = self._ignores.cover(rule.id, number, lines or [line])
+        finding.waived = (
+            "an ignore comment" if is_ignored else self.waivers.reason(rule.id, finding)
         )
         if finding.module and line:  # No report could find a cell's line in the file.
             first = max(1, line - 2)
@@ -120,19 +125,8 @@ class Examination:
         return self._found[-1]
 
     @cached_property
-    def _ignores(self) -> dict[object, list[str]]:
-        """The ignored rules by piece and line, and by None for the whole file. "" is every rule."""
-        ignores: dict[object, list[str]] = {}
-        for number, parsed in enumerate(self._parsed):
-            for comment in comments(parsed.code) if "nncompat:" in parsed.code else ():
-                if said := _IGNORE.search(comment[0]):
-                    place = (
-                        None if said["file"] else (number, bisect(parsed.starts, comment.start()))
-                    )
-                    ignores.setdefault(place, []).extend(
-                        [""] if said["rules"] is None else re.findall(r"[\w-]+", said["rules"])
-                    )
-        return ignores
+    def _ignores(self) -> Ignores:
+        return Ignores(self._parsed)
 
     @cached_property
     def _rewritable(self) -> set[int]:

@@ -1,9 +1,9 @@
 """Evaluating expressions to facts, and offering each node to the rules on the way."""
 
 import ast
+from ast import Attribute, Call, Constant, Name
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from nncompat.migration.rules.releases import is_unheard_of
@@ -35,8 +35,6 @@ class Evaluator:
         self.in_doubt = False  # Whether to look at the function again with that knowledge.
         self._handlers: dict[type, Callable[[Any], Value]] = defaultdict(lambda: self._children)
         self._handlers |= {
-            ast.Attribute: self._attribute,
-            ast.Call: self._call,
             ast.Subscript: self._subscript,
             ast.BinOp: self._binary,
             ast.UnaryOp: self._unary,
@@ -53,16 +51,22 @@ class Evaluator:
             **dict.fromkeys(Comprehension.__args__, self._comprehension),
         }
 
-    def evaluate(self, node: ast.AST) -> Value:
-        if type(node) is ast.Constant:  # With names, more than half of all nodes.
-            value: Value = _CONSTANTS.get(type(node.value), 0)
-        elif type(node) is ast.Name:
-            known = self.scope.names.get(node.id)
-            value = self.scope.find(node.id) if known is None else known
-            if type(value) is str:
+    def evaluate(self, node: Any) -> Value:
+        kind = type(node)
+        if kind is Name:  # With constants, more than half of all nodes.
+            value = self.scope.names.get(node.id)
+            if value is None:
+                value = self.scope.find(node.id)
+            if type(value) is str and value not in self._ruleless:
                 value = self.refer(value, node)
+        elif kind is Constant:
+            value = _CONSTANTS.get(type(node.value), 0)
+        elif kind is Attribute:  # Python calls a method that is named faster than one from a dict.
+            value = self._attribute(node)
+        elif kind is Call:
+            value = self._call(node)
         else:
-            value = self._handlers[type(node)](node)
+            value = self._handlers[kind](node)
         if value:
             self.values[node] = value
         return value
@@ -124,11 +128,13 @@ class Evaluator:
     def _call(self, node: ast.Call) -> Value:
         function = node.func
         callee = self.evaluate(function)
-        arguments = list(map(self.evaluate, node.args))
+        arguments: list[Value] = []
         dtype: Value = 0
         facts = 0
-        for value in filter(None, arguments):
-            facts |= operand_bits(value)
+        for given in node.args:
+            arguments.append(value := self.evaluate(given))
+            if value:
+                facts |= operand_bits(value)
         for each in node.keywords:
             if value := self.evaluate(each.value):
                 facts |= operand_bits(value)
@@ -143,13 +149,13 @@ class Evaluator:
         if callee or node.keywords:
             self.offer(ast.Call, node, facts | bits(callee))
         if type(function) is ast.Attribute:
-            base = bits(self.values.get(function.value))
-            self.offer(f".{function.attr}()", node, facts | base)
-            if function.attr == "backward" and not node.args:
+            name, base = function.attr, bits(self.values.get(function.value))
+            self.offer(f".{name}()", node, facts | base)
+            if name == "backward" and not node.args:
                 self._was_scalar(function.value)
-            elif function.attr in names.TENSOR_METHODS:
+            elif name in names.TENSOR_METHODS:
                 self._learn(function.value)
-            if result := methods.method(function.attr, base, node, arguments, dtype):
+            if result := methods.method(name, base, node, arguments, dtype):
                 return result
         return operators.layer(function, bits(callee), bits(arguments[0]) if arguments else 0)
 
@@ -214,13 +220,11 @@ class Evaluator:
     def _conditional(self, node: ast.IfExp) -> Value:
         self.evaluate(node.test)
         results: list[Value] = []
-
-        def run(part: ast.expr) -> None:
+        for part in (node.body, node.orelse):
+            outer = self.scope.fork()
             self.narrow(node.test, part is node.body)
             results.append(self.evaluate(part))
-
-        for part in (node.body, node.orelse):
-            self.scope.apart(partial(run, part))
+            self.scope.undo(outer)
         return common(*results)
 
     def narrow(self, test: ast.expr, outcome: bool) -> None:
@@ -230,26 +234,24 @@ class Evaluator:
                 self.scope.bind(name, 0)
 
     def _lambda(self, node: ast.Lambda) -> Value:
-        def run() -> None:
-            for default in node.args.defaults:
-                self.evaluate(default)
-            for name in parameters(node.args):
-                self.scope.bind(name.arg, 0)
-            self.evaluate(node.body)
-
-        self.scope.apart(run)
+        outer = self.scope.fork()
+        for default in filter(None, (*node.args.defaults, *node.args.kw_defaults)):
+            self.evaluate(default)
+        for name in parameters(node.args):
+            self.scope.bind(name.arg, 0)
+        self.evaluate(node.body)
+        self.scope.undo(outer)
         return 0
 
     def _comprehension(self, node: Comprehension) -> Value:
-        def run() -> None:
-            for loop in node.generators:
-                self.assign(loop.target, self.iterate(loop.iter))
-                for condition in loop.ifs:
-                    self.evaluate(condition)
-            for part in (node.key, node.value) if isinstance(node, ast.DictComp) else (node.elt,):
-                self.evaluate(part)
-
-        self.scope.apart(run)
+        outer = self.scope.fork()
+        for loop in node.generators:
+            self.assign(loop.target, self.iterate(loop.iter))
+            for condition in loop.ifs:
+                self.evaluate(condition)
+        for part in (node.key, node.value) if isinstance(node, ast.DictComp) else (node.elt,):
+            self.evaluate(part)
+        self.scope.undo(outer)
         return f.MAPPING if isinstance(node, ast.DictComp) else 0
 
 

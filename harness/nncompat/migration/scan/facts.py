@@ -29,43 +29,44 @@ SHAPED = 1 << 12  # It has a dimension at least.
 VECTOR = 1 << 13
 REDUCED = 1 << 14  # Along a dimension, without keepdim.
 MATRIX = 1 << 15
-SHAPE = SCALAR | SHAPED | VECTOR | MATRIX | REDUCED
+ROWS_REDUCED = 1 << 16  # Along dimension 0.
+SHAPE = SCALAR | SHAPED | VECTOR | MATRIX | REDUCED | ROWS_REDUCED
 
 # Memory.
-TRANSPOSED = 1 << 16
-CHANNELS_LAST = 1 << 17
-RESTRIDED = 1 << 18  # A new tensor that used to be contiguous, and now has its input's strides.
-EXPANDED = 1 << 19
-CHUNK = 1 << 20  # One of several views that one call returned.
-DATA = 1 << 21  # Read from `.data`, or computed from that: once a Tensor, not a Variable.
+TRANSPOSED = 1 << 17
+CHANNELS_LAST = 1 << 18
+RESTRIDED = 1 << 19  # A new tensor that used to be contiguous, and now has its input's strides.
+EXPANDED = 1 << 20
+CHUNK = 1 << 21  # One of several views that one call returned.
+DATA = 1 << 22  # Read from `.data`, or computed from that: once a Tensor, not a Variable.
 
 # Python's own.
-WHOLE = 1 << 22
-REAL = 1 << 23
-QUOTIENT = 1 << 24  # From `/`, which gave an int in Python 2.
+WHOLE = 1 << 23
+REAL = 1 << 24
+QUOTIENT = 1 << 25  # From `/`, which gave an int in Python 2.
 NUMBER = WHOLE | REAL
-SIZE = 1 << 25
-LAZY = 1 << 26  # A list in Python 2: what map, filter and zip return, or a view of a dict.
-RANGE = 1 << 27
+SIZE = 1 << 26
+LAZY = 1 << 27  # A list in Python 2: what map, filter and zip return, or a view of a dict.
+RANGE = 1 << 28
 
 # Objects.
-CRITERION = 1 << 28  # A loss that reduces to one number.
-CONVOLUTION = 1 << 29
-POINTWISE = 1 << 30  # A layer such as Dropout.
-OPTIMIZER = 1 << 31
-SCHEDULER = 1 << 32
-ITERATOR = 1 << 33
-PACKED = 1 << 34
-CHUNKS = 1 << 35
-LAYER = 1 << 36
-MAPPING = 1 << 37
-BCE = 1 << 38
-FUNCTION_CLASS = 1 << 39  # Of autograd.
-FUNCTION = 1 << 40
-NEGATIVE = 1 << 41
-ON_DEVICE = 1 << 42
-FLOAT32 = 1 << 43  # Of an array.
-WAS_BYTE = 1 << 44  # The array of a comparison of tensors.
+CRITERION = 1 << 29  # A loss that reduces to one number.
+CONVOLUTION = 1 << 30
+POINTWISE = 1 << 31  # A layer such as Dropout.
+OPTIMIZER = 1 << 32
+SCHEDULER = 1 << 33
+ITERATOR = 1 << 34
+PACKED = 1 << 35
+CHUNKS = 1 << 36
+LAYER = 1 << 37
+MAPPING = 1 << 38
+BCE = 1 << 39
+FUNCTION_CLASS = 1 << 40  # Of autograd.
+FUNCTION = 1 << 41
+NEGATIVE = 1 << 42
+ON_DEVICE = 1 << 43
+FLOAT32 = 1 << 44  # Of an array.
+WAS_BYTE = 1 << 45  # The array of a comparison of tensors.
 OBJECT = CRITERION | CONVOLUTION | OPTIMIZER | SCHEDULER | ITERATOR | PACKED | LAYER | FUNCTION
 
 

@@ -1,11 +1,7 @@
 """Scanning one file into cells, and rewriting it. This is what a worker does."""
 
-import difflib
 import gc
-import os
-import re
 import shlex
-import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -17,12 +13,12 @@ from nncompat.errors import NotApplicable
 from nncompat.locations import display
 from nncompat.migration.rules.table import PARSES, Rule, rules
 from nncompat.migration.rules.versions import spell
-from nncompat.migration.scan import documents
+from nncompat.migration.scan import documents, saving
 from nncompat.migration.scan.examining import Examination
-from nncompat.migration.scan.selection import Window
+from nncompat.migration.scan.selection import TARGET, Window
+from nncompat.migration.scan.waiving import Waivers
 from nncompat.results import Cell, Finding, Status
 
-TARGET = "torch:scan"
 _PASSES = 6  # A rewrite inside another one waits for the next pass.
 _RECURSION_LIMIT = 5000  # Enough for a chain of several hundred elifs.
 
@@ -31,6 +27,12 @@ class Mode(Enum):
     REPORT = auto()
     DIFF = auto()
     FIX = auto()
+
+
+class Job(NamedTuple):
+    window: Window
+    mode: Mode = Mode.REPORT
+    waivers: Waivers = Waivers()
 
 
 class Scanned(NamedTuple):
@@ -55,11 +57,11 @@ def _tuned() -> Iterator[None]:
 
 
 @_tuned()
-def scan_file(path: Path, window: Window, mode: Mode) -> Scanned:
-    name = display(str(path))
+def scan_file(path: Path, job: Job) -> Scanned:
+    name, (window, mode, waivers) = display(str(path)), job
     try:
         document = documents.read(path)
-        before = Examination(document.pieces, name, window)
+        before = Examination(document.pieces, name, window, waivers)
         after = before if mode is Mode.REPORT else rewritten(before)
     except NotApplicable as why:
         status = Status.NOT_APPLICABLE
@@ -71,6 +73,7 @@ def scan_file(path: Path, window: Window, mode: Mode) -> Scanned:
         message = rule.describe("it is nested too deeply" if deep else str(error))
         fix = "Correct the file, or list it in .gitignore."
         finding = Finding(kind=rule.kind, message=message, file=name, fix=fix)
+        finding.waived = waivers.reason(PARSES, finding)
         return Scanned(_cells(name, window, [(rule, finding)]))
     if after is before:
         return Scanned(_cells(name, window, before.findings()), earlier=before.earlier)
@@ -79,12 +82,12 @@ def scan_file(path: Path, window: Window, mode: Mode) -> Scanned:
             raise OSError("its encoding does not give the same bytes back")
         data = document.encode([piece.text for piece in after.pieces])
         if mode is Mode.FIX:
-            _save(path.resolve(), document.data, data)
+            saving.save(path.resolve(), document.data, data)
     except (OSError, UnicodeError) as error:
         reason = f"{name} was not rewritten: {getattr(error, 'strerror', None) or error}"
         return Scanned(_cells(name, window, before.findings()), error=reason)
     shown = after if mode is Mode.FIX else before
-    diff = _diff(name, document.data, data)
+    diff = saving.diff(name, document.data, data)
     return Scanned(_cells(name, window, shown.findings()), diff, earlier=before.earlier)
 
 
@@ -93,42 +96,8 @@ def rewritten(examination: Examination) -> Examination:
         pieces = examination.rewritten()
         if pieces == examination.pieces:
             break
-        examination = Examination(
-            pieces, examination.file, examination.window, examination.python_2
-        )
+        examination = examination.again(pieces)
     return examination
-
-
-def _save(path: Path, old: bytes, new: bytes) -> None:
-    from nncompat.reference.files import replacing  # It brings NumPy, which a scan does without.
-
-    status = path.stat()
-    if not status.st_mode & 0o222 or not os.access(path, os.W_OK):
-        raise OSError("it is read-only")
-    if status.st_nlink > 1:
-        raise OSError("it has another hard link, which would keep the old text")
-    with replacing(path) as scratch:
-        with scratch.open("xb") as file:
-            shutil.copymode(path, scratch)
-            file.write(new)
-            file.flush()
-            os.fsync(file.fileno())
-        if (made := scratch.stat()).st_uid != status.st_uid or made.st_gid != status.st_gid:
-            os.chown(scratch, status.st_uid, status.st_gid)
-        if path.read_bytes() != old:
-            raise OSError("it changed during the scan")
-
-
-def _diff(name: str, old: bytes, new: bytes) -> bytes:
-    label = os.fsencode(name) + b"\t" * (" " in name)
-    old_lines, new_lines = (re.findall(rb"[^\n]*\n|[^\n]+", data) for data in (old, new))
-    lines = difflib.diff_bytes(
-        difflib.unified_diff, old_lines, new_lines, b"a/" + label, b"b/" + label
-    )
-    return b"".join(
-        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
-        for line in lines
-    )
 
 
 def _cells(name: str, window: Window, found: Iterable[tuple[Rule, Finding]]) -> list[Cell]:
@@ -143,11 +112,10 @@ def _cells(name: str, window: Window, found: Iterable[tuple[Rule, Finding]]) -> 
     for case, findings in by_rule.items():
         breaks = [finding for finding in findings if not finding.advisory]
         status, reason = Status.PASS, ""
-        if breaks:
-            waived = all(finding.waived for finding in breaks)
-            status, reason = (
-                (Status.KNOWN, "waived: an ignore comment") if waived else (Status.FAIL, "")
-            )
+        if any(finding.fails for finding in breaks):
+            status = Status.FAIL
+        elif reasons := dict.fromkeys(finding.waived or "" for finding in breaks):
+            status, reason = Status.KNOWN, f"waived: {'; '.join(reasons)}"
         cells.append(
             Cell(
                 case=case,

@@ -5,14 +5,16 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from nncompat.migration.rules.versions import Release
 from nncompat.migration.scan.hits import Hit
+from nncompat.migration.scan.version_tests import outcome
 
 _VERSION = re.compile(
     r"__version__|version_info|(torch|numpy|np|python)\w*_?version|\bpy_?[23]\b|(torch|_pt)_?\d"
     r"|is_torch_\w*(less|greater)|hasattr\((torch|nn|F|np|numpy|sys|collections)\b",
     re.IGNORECASE,
 )
-_DEVICE = re.compile(r"cuda|gpu|device|cpu|accelerator|nccl|\brank\b|_rank", re.IGNORECASE)
+_DEVICE = r"(?i)cuda|gpu|device|cpu|accelerator|nccl|\brank\b|_rank"
 _MISSING = {"ImportError", "ModuleNotFoundError", "AttributeError", "NameError", "TypeError"}
 _LOOK_BACK = 20  # Statements, for a test that returns early.
 _spelling = lru_cache(maxsize=256)(ast.unparse)
@@ -29,18 +31,21 @@ def _returns(block: list[ast.stmt], or_raises: bool = False) -> bool:
     return isinstance(last, ast.Return) or (or_raises and isinstance(last, ast.Raise))
 
 
-def _tests(hit: Hit) -> Iterator[str]:
+def _tests(hit: Hit) -> Iterator[tuple[ast.expr, bool | None]]:
+    """Each with the outcome that leads to the hit, or None if the hit is a part of it."""
+    inner = hit.node
     for node in hit.ancestors():
         if isinstance(node, ast.IfExp):
-            yield _spelling(node.test)
+            yield node.test, None if inner is node.test else inner is node.body
         elif isinstance(node, ast.BoolOp):
-            yield _spelling(node.values[0])
+            yield node.values[0], None if inner is node.values[0] else isinstance(node.op, ast.And)
+        inner = node
     for trail in hit.trail.outwards():
-        if isinstance(trail.node, ast.If) and trail is not hit.trail:
-            yield _spelling(trail.node.test)
+        if trail.outer and isinstance(around := trail.outer.node, ast.If):
+            yield around.test, trail.block is around.body
         for earlier in trail.block[max(0, trail.position - _LOOK_BACK) : trail.position]:
             if isinstance(earlier, ast.If) and _returns(earlier.body):
-                yield _spelling(earlier.test)
+                yield earlier.test, False
 
 
 def _exits(handler: ast.ExceptHandler) -> bool:
@@ -66,12 +71,16 @@ def _has_fallback(hit: Hit) -> bool:
     return False
 
 
-def under_version_test(hit: Hit) -> bool:
-    return _has_fallback(hit) or any(map(_VERSION.search, _tests(hit)))
+def under_version_test(hit: Hit, end: Release) -> bool:
+    """A test that is sure to lead to the hit on `end` is no guard."""
+    return _has_fallback(hit) or any(
+        _VERSION.search(_spelling(test)) and (needed is None or outcome(test, end) != needed)
+        for test, needed in _tests(hit)
+    )
 
 
 def under_test_of(expression: str, hit: Hit) -> bool:
-    return any(re.search(expression, test) for test in _tests(hit))
+    return any(re.search(expression, _spelling(test)) for test, _ in _tests(hit))
 
 
 def under_device_test(hit: Hit) -> bool:
@@ -81,4 +90,14 @@ def under_device_test(hit: Hit) -> bool:
             "cuda|gpu", " ".join([function.name, *map(_spelling, function.decorator_list)])
         ):
             return True
-    return any(map(_DEVICE.search, _tests(hit)))
+    return under_test_of(_DEVICE, hit)
+
+
+def settings_of(hit: Hit) -> Iterator[str]:
+    """The context managers and decorators that it runs under, as far as its own function."""
+    for trail in hit.trail.outwards():
+        if isinstance(trail.node, ast.With):
+            yield from map(_spelling, trail.node.items)
+        elif isinstance(trail.node, ast.FunctionDef):
+            yield from map(_spelling, trail.node.decorator_list)
+            return

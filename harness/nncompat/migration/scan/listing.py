@@ -43,9 +43,9 @@ def listing(results: Results, every_note: bool = False) -> Iterator[Text]:
     failing = sum(not finding.advisory for finding in everything)
     fixable = sum(finding.fix.endswith(FIXABLE) for finding in everything)
     counts = [plural(failing, "break"), plural(len(everything) - failing, "note")]
-    counts += [f"{waived} ignored"] * bool(waived) + [f"{fixable} that --fix rewrites"] * bool(
-        fixable
-    )
+    counts += [
+        f"{n} {what}" for what, n in [("ignored", waived), ("that --fix rewrites", fixable)] if n
+    ]
     files = plural(len({cell.subject for cell in results.cells}), "file")
     versions = "PyTorch {from} to {to}".format_map(next(iter(results.targets.values())).versions)
     verdict = f"{'OK' if results.ok else 'Not OK'}: {', '.join(counts)} in {files}, {versions}."

@@ -1,7 +1,7 @@
 """Which value each name has, along the branches of a function."""
 
 import builtins
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from nncompat.migration.scan.facts import Value, common
@@ -30,6 +30,7 @@ SYNONYMS = {
 }
 
 Changes = dict[str, Value]
+Undo = dict[str, Value | None] | None  # What the names were before a branch. None outside one.
 
 
 @dataclass(slots=True)
@@ -40,10 +41,11 @@ class Scope:
     names: dict[str, Value] = field(default_factory=dict)
     returns: list[Value] = field(default_factory=list)
     stars: list[str] = field(default_factory=list)  # The modules of `from module import *`.
-    _undo: dict[str, Value | None] = field(default_factory=dict)
+    _undo: Undo = None
 
     def bind(self, name: str, value: Value) -> None:
-        self._undo.setdefault(name, self.names.get(name))
+        if self._undo is not None:
+            self._undo.setdefault(name, self.names.get(name))
         self.names[name] = value
 
     def find(self, name: str) -> Value:
@@ -63,12 +65,16 @@ class Scope:
             return f"{self.stars[0]}.{name}" if only else 0
         return _BUILTINS.get(name, 0)
 
-    def apart(self, run: Callable[[], object]) -> Changes:
-        """What `run` binds. The scope is left as it was."""
+    def fork(self) -> Undo:
+        """Start a branch. What it returns is for `undo`."""
         outer, self._undo = self._undo, {}
-        run()
-        changes = {name: self.names[name] for name in self._undo}
-        for name, value in self._undo.items():
+        return outer
+
+    def undo(self, outer: Undo) -> Changes:
+        """End a branch, and return what it bound. The scope is as it was before it."""
+        changes = {}
+        for name, value in (self._undo or {}).items():
+            changes[name] = self.names[name]
             if value is None:
                 del self.names[name]
             else:
@@ -76,9 +82,8 @@ class Scope:
         self._undo = outer
         return changes
 
-    def join(self, branches: Iterable[Changes]) -> None:
+    def join(self, branches: Sequence[Changes]) -> None:
         """Go on with what holds after any one of these branches."""
-        branches = list(branches)
         if not any(branches):
             return
         for name in {name for branch in branches for name in branch}:

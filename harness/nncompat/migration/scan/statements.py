@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 from nncompat.migration.scan import facts as f
@@ -113,9 +112,12 @@ class Walker(Evaluator):
         elif type(node) is ast.Subscript:
             self._annotation(node.value)
             self._annotation(node.slice)
-        elif type(node) is ast.Tuple:
+        elif type(node) is ast.Tuple or type(node) is ast.List:
             for each in node.elts:
                 self._annotation(each)
+        elif type(node) is ast.BinOp:
+            self._annotation(node.left)
+            self._annotation(node.right)
 
     def _augmented(self, node: ast.AugAssign) -> None:
         left, right = bits(self.evaluate(node.target)), bits(self.evaluate(node.value))
@@ -131,14 +133,13 @@ class Walker(Evaluator):
         self.scope.returns.append(self.evaluate(node.value) if node.value else f.UNSET)
 
     def _branches(self, *bodies: Sequence[ast.stmt], test: ast.expr | None = None) -> None:
-        def run(body: Sequence[ast.stmt]) -> None:
+        taken: list[Changes] = []
+        for body in bodies:
+            outer = self.scope.fork()
             if test:
                 self.narrow(test, body is bodies[0])
             self._run(body)
-
-        taken: list[Changes] = []
-        for body in bodies:
-            changes = self.scope.apart(partial(run, body))
+            changes = self.scope.undo(outer)
             if not (body and isinstance(body[-1], _EXITS)):
                 taken.append(changes)
         self.scope.join(taken)
@@ -148,7 +149,8 @@ class Walker(Evaluator):
         self._branches(node.body, node.orelse, test=node.test)
 
     def _match(self, node: ast.Match) -> None:
-        for part in filter(None, (node.subject, *(case.guard for case in node.cases))):
+        tests = (part for case in node.cases for part in (case.pattern, case.guard) if part)
+        for part in (node.subject, *tests):
             self.evaluate(part)
         self._branches(*(case.body for case in node.cases), [])
 
@@ -195,7 +197,9 @@ class Walker(Evaluator):
                 self.scope.bind(alias.asname or alias.name, name)
 
     def _class(self, node: ast.ClassDef) -> None:
-        bases = [self.evaluate(part) for part in (*node.decorator_list, *node.bases)]
+        bases = [
+            self.evaluate(part) for part in (*node.decorator_list, *node.bases, *node.keywords)
+        ]
         outer, members = self.scope, dict[str, Value]()
         self.scope = Scope(outer, members, is_class=True)
         self._run(node.body)
@@ -235,10 +239,12 @@ class Walker(Evaluator):
         return self._results.get(name, 0)
 
     def _body(self, node: Definition) -> None:
-        self.scope.names.clear()
         self.scope.returns.clear()
+        self.scope.names = names = {}
         for each in parameters(node.args):
             declared = each.annotation and self.values.get(each.annotation)
             is_tensor = each.arg in self.learnt or declared == "torch.Tensor"
-            self.scope.bind(each.arg, f.TENSOR if is_tensor else 0)
+            names[each.arg] = f.TENSOR if is_tensor else 0
+        for each in filter(None, (node.args.vararg, node.args.kwarg)):
+            names[each.arg] = 0  # Its annotation is that of its elements.
         self._run(node.body)

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 from functools import lru_cache
 
-from nncompat.migration.scan.hits import Trail
+from nncompat.migration.scan.hits import Hit, Trail
 
 _REACH = 30  # How many statements before or after a hit are looked at.
 
@@ -28,3 +28,9 @@ def names_in(node: ast.AST) -> set[str]:
     """`self.x` counts as a name."""
     parts = (each for each in ast.walk(node) if isinstance(each, ast.Name | ast.Attribute))
     return set(map(ast.unparse, parts)) - {"self"}
+
+
+def function_of(hit: Hit) -> ast.AST:
+    """The one that the hit is in, or else its module."""
+    around = (trail.node for trail in hit.trail.outwards())
+    return next(node for node in around if isinstance(node, ast.FunctionDef | ast.Module))

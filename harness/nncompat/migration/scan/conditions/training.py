@@ -3,11 +3,13 @@
 import ast
 import re
 
-from nncompat.migration.scan.conditions.nearby import after, before, calls_in, names_in
+from nncompat.migration.scan.conditions.nearby import after, before, calls_in, function_of, names_in
 from nncompat.migration.scan.context import Context
 from nncompat.migration.scan.hits import Hit
 from nncompat.migration.scan.holes import HOLES
-from nncompat.migration.scan.inference.operators import keyword, last_name
+from nncompat.migration.scan.inference.operators import keyword
+
+_CLOSED_FORM = re.compile(r"LambdaLR|CyclicLR|OneCycleLR|CosineAnnealingWarmRestarts|get_")
 
 
 def _steps_optimizer(statement: ast.AST, file: Context) -> bool:
@@ -65,17 +67,9 @@ def gradient_read_before_backward(hit: Hit, file: Context) -> bool:
     return False
 
 
-def loads_a_state_dict(hit: Hit, file: Context) -> bool:
-    """By its use or its name. Or it has been told which other objects to allow."""
-    parent = next(hit.ancestors(), None)
-    given = [hit.node]
-    consumers = [parent] if isinstance(parent, ast.Call) else []
-    if isinstance(parent, ast.Assign):
-        given = [*parent.targets]
-        consumers = [call for each in after(hit.trail)[:2] for _, call in calls_in(each)]
-    loaded = (c.args[0] for c in consumers if last_name(c.func) == "load_state_dict" and c.args)
-    is_loaded = not set(map(ast.unparse, loaded)).isdisjoint(map(ast.unparse, given))
-    name = last_name(given[0])
-    # One whose parts are picked by key is a whole checkpoint, whatever it is called.
-    is_named = name.endswith("state_dict") and name not in file.mentions(r"""(\w+)\[["']""")
-    return is_loaded or is_named or bool(file.mentions(r"safe_globals\("))
+def decays_step_by_step(hit: Hit, file: Context) -> bool:
+    """get_lr is still right for a scheduler that computes each rate from the step alone."""
+    if getattr(function_of(hit), "name", "") == "get_lr":
+        return False
+    built = file.mentions(r"\b(\w+LR|CosineAnnealingWarmRestarts|get_\w+_with_warmup)\(")
+    return not (built and all(map(_CLOSED_FORM.match, built)))

@@ -27,7 +27,9 @@ def _reduction(name: str, base: int, call: ast.Call, arguments: Sequence[Value])
     kept = keyword(call, "keepdim") or len(arguments) > 1 + (name == "norm")
     shape = 0 if kept else f.REDUCED
     if name not in ("max", "min", "median") or base & f.ARRAY:
-        return tensor | elements | shape
+        along = keyword(call, "dim") or call.args[-1]
+        is_rows = not kept and getattr(along, "value", None) == 0
+        return tensor | elements | shape | f.ROWS_REDUCED * is_rows
     if keyword(call, "dim") or (arguments and bits(arguments[0]) & f.WHOLE):
         return f.TENSOR | elements | shape, f.TENSOR | f.INTEGER | f.INDEX | shape
     return tensor

@@ -34,6 +34,8 @@ def arithmetic(operator: type[ast.operator], left: int, right: int) -> int:
     if operator is ast.Mod and not left:  # It may be formatting a string.
         return 0
     if not either & (f.TENSOR | f.ARRAY | f.SCALAR | f.COMPARISON):
+        if operator is ast.Div and left & f.DATA:
+            return f.DATA
         if operator is ast.Div:
             quotient = f.QUOTIENT if right & f.WHOLE else f.QUOTIENT | f.GUESS  # Or two paths.
             return either & f.REAL or quotient
@@ -46,6 +48,8 @@ def arithmetic(operator: type[ast.operator], left: int, right: int) -> int:
         return either & f.TENSOR
     if operator in (ast.BitAnd, ast.BitOr, ast.Mult) and both & f.COMPARISON:
         return result | f.COMPARISON
+    if either & f.NUMBER or (operator is ast.Div and not right):  # Scaling keeps the shape.
+        result |= either & f.ROWS_REDUCED
     if either & f.SCALAR:
         if all(side & (f.SCALAR | f.NUMBER) for side in (left, right)):
             result |= f.SCALAR
