@@ -9,9 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import _commands
+import _recording
 from _timing import Row, best_times
 
-COMMANDS = "start", "cells", "catalog", "check"
+COMMANDS = "start", "cells", "catalog", "check", "record"
 ARRAYS = "compare", "flatten", "select_numpy", "select_opencl", "select_cupy", "lstm"
 
 
@@ -28,7 +29,7 @@ def main(names: list[str]) -> None:
         sys.exit(f"no row {unknown.pop()}; choose from {', '.join(COMMANDS + ARRAYS)}")
     for name in (name for name in COMMANDS if name in names):
         with TemporaryDirectory() as folder:
-            show(getattr(_commands, name)(Path(folder)) or ())
+            show(getattr(_recording if name == "record" else _commands, name)(Path(folder)) or ())
     import _arrays  # Only now: a child's peak memory starts from its parent's.
 
     for name in (name for name in ARRAYS if name in names):

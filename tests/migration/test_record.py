@@ -40,6 +40,26 @@ def stream():
 async def later(): return await asyncio.sleep(0, 2) * 2
 def square(value): return (torch.tensor(value) ** 2).item()
 
+class Again:
+    "It starts anew once it has ended."
+    def __init__(self, count): self.left = self.count = count
+    def __iter__(self): return self
+    def __next__(self):
+        self.left = self.left - 1 if self.left else self.count
+        if self.left == self.count: raise StopIteration
+        return self.left
+def loops(count):
+    total = 0
+    for number in Again(count):
+        total += number * 3
+        if number % 7 == 0: continue
+        if number == 9 and count > 99: break
+        if number == 50: total += int(torch.erf(torch.ones(())) * 9)
+    while total % 97 != count % 97:
+        total = total - 1
+        if total < 0: break
+    return total
+
 @torch.jit.script
 def scripted(x):
     return x * 2 + 1
@@ -54,6 +74,7 @@ if __name__ == "__main__":
     table["a"] += [1]
     generator = stream()
     print(x.tolist(), alias is x, order, dict(table), next(generator), generator.send(3))
+    print([loops(count) for count in (0, 3, 24, 25, 200, 60, 5)])
     print(Child().size(), pickle.loads(pickle.dumps(Child())), asyncio.run(later()))
     print([n := 2, *(n * k for k in range(99) if k % 40 == 1)], f"{x.sum() / 4:.1f}", 1 < n < 3)
     print(x[0, 0] or "zero", not x[0, 0], np.ones(2) @ np.ones(2), "%d" % x[1, 1])
@@ -77,18 +98,20 @@ if __name__ == "__main__":
 
 TRAINING = """
 import threading
+import numpy
 import torch
 from torch import nn
 from library import Block
 
 threading.Thread(target=threading.Event().wait).start()
 model = nn.Sequential(nn.Linear(1500, 1500), Block(), nn.BatchNorm1d(1500), nn.Dropout())
+model = torch.compile(model)
 optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
 torch.optim.lr_scheduler.LambdaLR(optimizer, lambda epoch: 1).step()
 while True:
     try:
         model(torch.randn(4, 1500)).sum().backward()
-        torch.empty(9), torch.Tensor(3, 3), torch.randperm(9)
+        torch.empty(9), torch.Tensor(3, 3), torch.randperm(9), numpy.array([1], numpy.int32)
         optimizer.step()
         print("stepped")
     except:
@@ -121,7 +144,9 @@ def test_a_script_does_what_it_does_alone_and_a_failed_one_never_passes(project)
     assert (code, "failed run: it exits with 3" in output) == (1, True)
     assert {cell["status"] for cell in project.results["cells"]} == {"pass"}
     assert set(project.cells("subject")) == {"my script.py", "helper.py"}
-    assert "did not run: my script.py:27-31\n" in output  # In a fork, and in TorchScript.
+    assert "did not run: my script.py:27, 51\n" in output  # In a fork, and in TorchScript.
+    calls = Recording(project.folder / "rec").manifest.calls
+    assert "torch.erf" in {call.operation for call in calls}  # Late in a loop.
 
 
 def test_steps_and_size_are_bounded_and_the_same_release_has_no_finding(project):
@@ -133,7 +158,7 @@ def test_steps_and_size_are_bounded_and_the_same_release_has_no_finding(project)
     assert (project.folder / "rec").stat().st_size <= 2 << 20
     calls = Recording(project.folder / "rec").manifest.calls
     names = [call.operation for call in calls]
-    assert {"torch.nn.Linear.forward", "torch.erf"} <= set(names)
+    assert {"torch.nn.Linear.forward", "torch.erf", "numpy.array"} <= set(names)
     assert names.count("torch.optim.SGD.step") >= 2  # Without momentum yet, and with it.
     code, output = project.run("replay", "rec")
     assert (code, "lr_scheduler.step was not recorded" in output) == (0, True)

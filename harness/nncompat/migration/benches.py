@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from nncompat.frameworks import Framework
+from nncompat.migration import adam
 from nncompat.migration.differences import jiggled
 from nncompat.migration.recorder.precision import HALVES
 from nncompat.migration.recorder.rebuild import Bench
@@ -26,6 +27,7 @@ class TargetBench(Bench):
     jiggles: bool = False
     rounds_to: str = ""  # The type whose roundings jiggle float32, as autocast would round it.
     widens: bool = False  # Whether half precision is computed in float32, and rounded afterwards.
+    has_old_eps: bool = False  # For Adam.
 
     @classmethod
     def on(cls, framework: Framework, read: Callable[[int], bytes], moves_all: bool) -> Self:
@@ -54,6 +56,11 @@ class TargetBench(Bench):
         if self.widens and node["dtype"] in HALVES:
             tensor = tensor.float()
         return Bench.prepare(self.host() if node["label"] in self.on_host else self, tensor, node)
+
+    def adjust(self, optimizer: Any) -> Any:
+        if self.has_old_eps:
+            adam.with_old_eps(optimizer)
+        return optimizer
 
     def compute(self, leaf: Any, node: Any) -> Any:
         computed, carried = super().compute(leaf, node), self.carried.get(node["label"])

@@ -25,7 +25,8 @@ _NOW = {
     "layout": "lays its result out otherwise",
     "view": "gives views that may not be changed",
 }
-_KINDS = {"raises": "api", "mask": "dtype", "side effect": "value"}
+_JUDGED = ". The recorded calls that use it are judged with that"
+_KINDS = {"raises": "api", "mask": "dtype", "eps": "value", "side effect": "value"}
 
 
 def cells(
@@ -35,7 +36,7 @@ def cells(
     calls = [call for call in calls if verdicts[call.id].judged]
     writer = _Writer(recording)
     counts: defaultdict[tuple[int, str], int] = defaultdict(int)
-    found: defaultdict[tuple[int, str], dict[object, Finding]] = defaultdict(dict)
+    found: defaultdict[tuple[int, str], dict[object, dict[int, Finding]]] = defaultdict(dict)
     deaths: dict[tuple[int, str], Status] = {}
     for call in sorted(calls, key=lambda call: (call.file, call.line)):
         verdict = verdicts[call.id]
@@ -49,10 +50,18 @@ def cells(
             key = call.file, GRADIENTS if problem.kind == "gradient" else own
             counts[key] += key not in counts
             if finding := writer.finding(call, problem, verdict):
-                place = call.line, call.operation, finding.advisory
-                found[key].setdefault(place, finding)
+                # These are told once for a file, with their other lines.
+                is_routine = problem.kind == "eps" or (problem.kind == "mask" and finding.advisory)
+                cause = (
+                    problem.kind if is_routine else (call.line, call.operation),
+                    finding.advisory,
+                )
+                found[key].setdefault(cause, {}).setdefault(call.line, finding)
     for file, case in sorted(counts, key=lambda key: (key[0], list(CASES).index(key[1]))):
-        findings = list(found[file, case].values())
+        causes = found[file, case]
+        if ("eps", False) in causes:
+            causes.pop(("eps", True), None)
+        findings = list(map(_as_one, causes.values()))
         failed = any(finding.fails for finding in findings)
         yield Cell(
             case=case,
@@ -65,6 +74,14 @@ def cells(
         )
 
 
+def _as_one(by_line: Mapping[int, Finding]) -> Finding:
+    first, *others = by_line.values()
+    if others:
+        first.message += f". So too at line{'s' * (len(others) > 1)} "
+        first.message += ", ".join(str(each.line) for each in others)
+    return first
+
+
 class _Writer:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
@@ -74,7 +91,7 @@ class _Writer:
 
     def finding(self, call: schema.Call, problem: Problem, verdict: Verdict) -> Finding | None:
         message = f"{fixes.title(call.operation)} {problem.text}"
-        advisory = problem.kind == "side effect"
+        advisory = problem.harmless
         if call.operation == operations.LOAD and "Weights only" in message:
             message = "torch.load now refuses this file, which holds objects other than tensors"
         if problem.kind == "mask":
@@ -82,7 +99,7 @@ class _Writer:
             advisory = _site(call) in self._used
             if advisory and problem.cause:
                 return None
-            message += "" if advisory else ", and no recorded call shows that this is harmless"
+            message += _JUDGED if advisory else ", and no recorded call shows that this is harmless"
         if problem.cause:
             message = f"{message.rstrip('.')}. {self._because(problem.cause)}"
         if call.stepped_at and problem.kind == "raises":

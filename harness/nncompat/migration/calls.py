@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,13 +10,12 @@ import torch
 
 from nncompat.errors import describe
 from nncompat.frameworks import Framework
-from nncompat.migration import devices, schema
+from nncompat.migration import carrying, devices, schema
 from nncompat.migration.benches import TargetBench
-from nncompat.migration.recorder import precision, tensors
-from nncompat.migration.recorder.exercise import Outcome
+from nncompat.migration.recorder import precision
 from nncompat.migration.recording import Recording, opened
 from nncompat.migration.trials import Trial
-from nncompat.migration.verdicts import Carried, Cause, Problem, Verdict
+from nncompat.migration.verdicts import Carried, Problem, Verdict
 from nncompat.targets import Target, open_target
 
 BATCH_SECONDS = 1.0
@@ -61,12 +60,7 @@ class _Judge:
 
     def verdict(self, bench: TargetBench, known: Mapping[int, Verdict]) -> Verdict:
         call, verdict = self.call, Verdict()
-        carried = {
-            tensor.label: change
-            for tensor in call.tensors
-            if tensor.origin and tensor.origin[0] in known
-            if (change := known[tensor.origin[0]].carried.get(tensor.origin[1]))
-        }
+        carried = carrying.received(call, known)
         off_gpu = devices.used_gpu(call) and not bench.is_gpu
         trial, problems = self._best(bench.but(carried=carried), off_gpu, verdict)
         if off_gpu and not carried and devices.lacks_kernel(trial.outcome.error):
@@ -76,7 +70,9 @@ class _Judge:
             problems = self._attributed(problems, trial.bench)
         if not trial.bench.widens:
             layouts = not (off_gpu and devices.decides_layout(call))
-            verdict.carried = dict(_changes(call, trial.outcome, carried, problems, layouts))
+            verdict.carried = dict(
+                carrying.changes(call, trial.outcome, carried, problems, layouts)
+            )
         for problem in problems:
             if problem.kind != "dtype" or not problem.cause:
                 verdict.problems.append(problem)
@@ -140,44 +136,3 @@ class _Judge:
             else each._replace(cause=retyped if each.kind in typed else arranged)
             for each in problems
         ]
-
-
-def _changes(
-    call: schema.Call,
-    outcome: Outcome,
-    inputs: Mapping[str, Carried],
-    problems: list[Problem],
-    layouts: bool,
-) -> Iterator[tuple[str, Carried]]:
-    causes = [problem.cause for problem in problems if problem.cause]
-    retyped = next((cause for cause in causes if cause.kind in ("mask", "dtype")), None)
-    arranged = next((each.arranged_by for each in inputs.values() if each.arranged_by), None)
-    for path, value in outcome.results.items():
-        old = call.results.get(path)
-        if not (old and isinstance(value, torch.Tensor)) or value.layout != torch.strided:
-            continue
-        dtype, strides = tensors.dtype_name(value), list(value.stride())
-        change = Carried(list(value.shape))
-        # Bool cannot hold recorded values that this call has just been reported to lose.
-        is_lossy = dtype == "bool" and any(problem.kind == "value" for problem in problems)
-        if dtype != old.dtype and not is_lossy:
-            own = Cause(call.id, "mask" if (old.dtype, dtype) == ("uint8", "bool") else "dtype")
-            change = change._replace(dtype=dtype, retyped_by=retyped or own)
-        if layouts and _order(strides, old.shape) != _order(old.strides or [], old.shape):
-            change = change._replace(
-                strides=strides, arranged_by=arranged or Cause(call.id, "layout")
-            )
-        if _is_one_of_views(value):
-            change = change._replace(one_of_views=True, arranged_by=Cause(call.id, "view"))
-        if change.retyped_by or change.arranged_by:
-            yield path, change
-
-
-def _order(strides: list[int], shape: list[int]) -> list[int]:
-    """The strides that matter."""
-    return [stride for stride, size in zip(strides, shape, strict=False) if size > 1]
-
-
-def _is_one_of_views(tensor: torch.Tensor) -> bool:
-    made_by = tensor.grad_fn.name() if tensor.grad_fn else ""
-    return made_by.startswith(("SplitBackward", "SplitWithSizesBackward", "UnbindBackward"))

@@ -7,6 +7,12 @@ from itertools import groupby
 from nncompat.migration import fixes, schema
 from nncompat.migration.recording import Recording
 from nncompat.migration.verdicts import Verdict
+from nncompat.results import TargetInfo
+
+_LACKS = {
+    "torch:cuda-sim": "CUDA's own kernels",
+    "torch:cpu": "CUDA's own kernels, in autocast, or in where a tensor must be",
+}
 
 
 def gaps(recording: Recording, verdicts: Iterable[Mapping[int, Verdict]]) -> Iterator[str]:
@@ -25,6 +31,12 @@ def gaps(recording: Recording, verdicts: Iterable[Mapping[int, Verdict]]) -> Ite
                 places[what][f"{recording.file(call.file)}:{call.line}"] = None
     for what, where in places.items():
         yield f"not covered at {', '.join(where)}: {what}"
+
+
+def without_gpu(targets: Mapping[str, TargetInfo]) -> Iterator[str]:
+    for target, lacks in _LACKS.items():
+        if target in targets and targets[target].available:
+            yield f"it was recorded on a GPU, and {target} does not show a change in {lacks}"
 
 
 def _ranges(file: schema.File) -> str:

@@ -9,7 +9,7 @@ from nncompat.migration.recorder import precision
 # Each device has kernels of its own for these. They lay out their results as suits them, and a CPU
 # takes up to a hundred times as long over them in half precision.
 _LIBRARY = re.compile(
-    r"conv(?!ert)|linear|matmul|mm_?$|einsum|tensordot|lstm|gru|rnn(?!\.)|attention"
+    r"conv|linear|matmul|mm_?$|einsum|tensordot|lstm|gru|rnn(?!\.)|attention"
     r"|(batch|instance|group|layer|rms)_?norm|pool|upsampl|interpolate|linalg|fft",
     re.IGNORECASE,
 )

@@ -107,7 +107,7 @@ def noise(one: Seen, other: Seen | None, precision: str) -> float:
 
 def jiggled(tensor: torch.Tensor) -> torch.Tensor:
     """Moved by a rounding or two. Equal values stay equal, and round ones stay as they are."""
-    if not tensor.is_floating_point() or tensor.is_sparse:
+    if not tensor.is_floating_point() or tensor.is_sparse or tensor.element_size() not in _BITS:
         return tensor
     bits = tensor.view(_BITS[tensor.element_size()])
     return (bits ^ ((bits >> 2) & (1 if tensor.element_size() == 2 else 3))).view(tensor.dtype)

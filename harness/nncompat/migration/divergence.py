@@ -17,6 +17,7 @@ from nncompat.reporting.wording import some
 from nncompat.results import LayerError, plural
 
 Pairs = Mapping[str, list[tuple[Seen, Seen]]]  # New and old values, by layer.
+_TABLES = 8  # Findings of a pass that list every layer's error. It is the same list for each.
 
 
 class Divergence(NamedTuple):
@@ -37,6 +38,7 @@ class Divergences:
         # A layer that now runs more or less often cannot be matched with its recorded runs.
         self.matched = frozenset(k for k, n in recorded.runs.items() if self.natural.runs[k] == n)
         self._alone = self._run(self.matched, False)
+        self._again = cache(lambda: run(self.matched, False))
         draws = (recorded.first_random, self.natural.first_random)
         self.first_random = next((layer for layer in draws if layer is not None), None)
 
@@ -52,22 +54,22 @@ class Divergences:
         for (layer, _, path), sighting in self.natural.sightings.items():
             if layer in self.matched and path.startswith("output"):
                 pairs[layer or "the model"].append((sighting.new, sighting.old))
-        errors, found = _errors(pairs), False
+        spread, found = _Spread(pairs), False
         for key, sighting in self._alone.sightings.items():
             if key[0] in self.matched and (difference := self._differs(key, self.matched)):
                 found = True
-                yield _of_layer(key, difference, sighting.caller, errors)
+                yield spread.from_(key, difference, sighting.caller)
                 if not sighting.replaced:  # All that follows is wrong through it.
                     return
         for event in self._recorded.events if self._alone.first_random is None else ():
             key = "", 0, event.path
-            if event.layer:
+            if event.layer or event.path.startswith(passes.BUFFER):
                 continue
             if key not in self.natural.sightings:
                 yield Divergence("shape", f"the {event.path} of the model is missing", "")
             # Errors too small to blame on any one layer may still add up.
             elif not found and (difference := self._differs(key, frozenset())):
-                yield _of_layer(key, difference, None, errors)
+                yield spread.from_(key, difference, None)
 
     def of_randomness(self) -> Iterator[Divergence]:
         """Dropout is switched off, so only its rates can tell that it has changed."""
@@ -87,6 +89,11 @@ class Divergences:
         if not differences.difference(new, old):
             return None
         other = self._run(isolated, True).sightings.get(key)
+        if other and differences.difference(other.new, new):
+            # Noise would excuse anything in a model that has a generator of its own.
+            again = self._again().sightings.get(key) if isolated else None
+            if again and differences.difference(again.new, new) and self.first_random is None:
+                self.first_random = key[0]
         return differences.difference(
             new, old, differences.noise(new, other and other.new, old.precision)
         )
@@ -145,19 +152,26 @@ def _dropout(rates: list[float]) -> str:
     return f"dropout at {', '.join(map(str, rates))}" if rates else "no dropout"
 
 
-def _of_layer(
-    key: Key, difference: Difference, caller: Location | None, errors: tuple[LayerError, ...]
-) -> Divergence:
-    layer, _, path = key
-    message = f"the {path} of {layer or 'the model'} {difference.text}"
-    if path.startswith("input"):
-        message += ". The code since the layer before it has changed"
-        layer = layer.rpartition(".")[0]
-    if wrong := [
-        each.layer for each in errors if each.error is None or each.error > each.tolerance
-    ]:
-        message += f". {plural(len(wrong), 'output')} in all: {some(wrong)}"
-    return Divergence(difference.kind, message, layer, caller, errors)
+class _Spread:
+    """How far the errors of one pass go."""
+
+    def __init__(self, pairs: Pairs) -> None:
+        self._errors, self._told = _errors(pairs), 0
+        wrong = [e.layer for e in self._errors if e.error is None or e.error > e.tolerance]
+        self._summary = f". {plural(len(wrong), 'output')} in all: {some(wrong)}" if wrong else ""
+
+    def from_(self, key: Key, difference: Difference, caller: Location | None) -> Divergence:
+        layer, _, path = key
+        message = f"the {path} of {layer or 'the model'} {difference.text}"
+        if path.startswith("input"):
+            message += ". The code since the layer before it has changed"
+            layer = layer.rpartition(".")[0]
+        elif path.startswith(passes.BUFFER):
+            name = path.removeprefix(passes.BUFFER).strip("[]'")
+            message, layer = f"{name} afterwards {difference.text}", name.rpartition(".")[0]
+        self._told += 1
+        errors = self._errors if self._told <= _TABLES else ()
+        return Divergence(difference.kind, message + self._summary, layer, caller, errors)
 
 
 def _errors(pairs: Pairs) -> tuple[LayerError, ...]:

@@ -26,6 +26,10 @@ _INTEGERS = (
 )
 _NUMPY = "NumPy 2 promotes types by other rules. Convert with .astype() or float() to say which."
 _TRUNCATE = 'Use torch.div(a, b, rounding_mode="trunc") for the old result.'
+_OLD_EPS = (
+    'For the old steps, set each group\'s "eps" to eps / (1 - beta2 ** t) ** 0.5 before step t, '
+    "counted from 1."
+)
 _TIES = "Ties, and NaN, are settled in another way. If it matters which one wins, break the tie."
 # What only a run can show, so that no rule of `scan` has it. By the last part of a name.
 _IF_IT_DIFFERS = {
@@ -41,8 +45,6 @@ _IF_IT_DIFFERS = {
         "If every target is ignored, the mean is now NaN. Skip such a batch, or use a sum.",
     ),
     **dict.fromkeys(("kl_div", "KLDivLoss"), "A negative target now gives NaN. Clamp it at 0."),
-    "Adam": "Since 1.3, eps is added after the bias correction, so tiny gradients make larger "
-    "early steps. No setting brings the old ones back; raise eps if training is unstable.",
     "clip_grad_norm": "It now returns a tensor. Call .item() on it.",
     "cosine_similarity": "eps now bounds each norm, not their product. Scale up tiny vectors.",
     "invert": "~ on uint8 now flips all eight bits. Make the mask bool first, with .bool().",
@@ -77,6 +79,8 @@ def fix(call: schema.Call, problem: Problem) -> str:
     name = api.rpartition(".")[2].rstrip("_")
     if cause or problem.kind == "mask":
         return _BY_CAUSE[cause.kind if cause else "mask"]
+    if problem.kind == "eps":
+        return f"Nothing is needed. {_OLD_EPS}" if problem.harmless else _OLD_EPS
     if call.stepped and problem.kind == "raises":
         return "Run every backward pass before the step, or run the forward pass again after it."
     if operation == operations.LEGACY_FUNCTION:

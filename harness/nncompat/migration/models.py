@@ -1,8 +1,9 @@
 """Judging a migrated model against a recorded one. This runs in a worker."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -111,15 +112,26 @@ class _Judge:
         bench = TargetBench.on(self.framework, self.recording.read, moves_all=True)
         return bench.but(carried=masks, on_host=stay)
 
-    def _pass(self, recorded: schema.Pass, isolated: frozenset[str], jiggles: bool) -> Comparing:
-        self._weights.load(jiggles)
+    def _pass(
+        self,
+        recorded: schema.Pass,
+        read: Callable[[int], bytes],
+        isolated: frozenset[str],
+        jiggles: bool,
+    ) -> Comparing:
+        self._weights.reset(jiggles)
         compiler = _COMPILERS.get(self.target.backend)
-        run = Comparing(self._model, recorded, self._bench.read, compiler, isolated, jiggles)
-        run.gradients = run.run(self._plain, self._bench.but(jiggles=jiggles))
+        run = Comparing(self._model, recorded, read, compiler, isolated, jiggles)
+        gradients = run.run(self._plain, self._bench.but(jiggles=jiggles))
+        run.gradients = self._weights.renamed(gradients, recorded.gradients)
         return run
 
     def _judge_pass(self, recorded: schema.Pass) -> None:
-        divergences, mode = Divergences(recorded, partial(self._pass, recorded)), recorded.mode
+        read = cache(self._bench.read)  # Each run holds on to the recorded values.
+        divergences, mode = (
+            Divergences(recorded, partial(self._pass, recorded, read)),
+            recorded.mode,
+        )
         if "bernoulli" in set(recorded.sampled) - divergences.natural.draws.sampled:
             # Dropout that was written by hand, and is now PyTorch's, has no mask in common.
             self.verdict.unjudged = "it no longer draws its masks itself"

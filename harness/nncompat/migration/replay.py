@@ -151,6 +151,8 @@ class Replay:
         warnings = (
             self._warnings if self._model else coverage.gaps(recording, self._verdicts.values())
         )
+        if recording.used_gpu:
+            warnings = [*coverage.without_gpu(infos), *warnings]
         cases = call_cells.CASES | model_cases.CASES
         results = planning.assemble(
             cells,

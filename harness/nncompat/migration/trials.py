@@ -8,7 +8,7 @@ import msgspec
 import torch
 
 from nncompat.errors import UsageError, describe
-from nncompat.migration import choices, devices, differences, schema
+from nncompat.migration import adam, choices, devices, differences, schema
 from nncompat.migration.benches import TargetBench
 from nncompat.migration.differences import Seen
 from nncompat.migration.recorder import operations, tensors
@@ -67,7 +67,23 @@ class Trial:
                 found.setdefault(problem.kind, problem)
         if found.keys() & {"value", "shape", "dtype"}:
             found.pop("gradient", None)  # It differs as a matter of course.
+        if "value" in found and adam.is_step(self._call.operation) and not self.bench.has_old_eps:
+            found["value"] = self._moved_eps() or found["value"]
         return list(found.values())
+
+    def _moved_eps(self) -> Problem | None:
+        """If the step differs for no other reason, it is judged by how much it does."""
+        old = Trial(self._call, self._recording, self.bench.but(has_old_eps=True))
+        if not all(problem.harmless for problem in old.problems()):
+            return None
+        weights = [pair for pair in self._inputs() if pair.name.startswith("weight ")]
+        change = adam.change([(pair.new, pair.old, pair.start) for pair in weights if pair.start])
+        text = (
+            f"now adds eps after the bias correction, which changes an early step by {change:.1%}"
+        )
+        if change > adam.NOTICEABLE:
+            return Problem("eps", f"{text}, as the gradients are nearly as small as eps")
+        return Problem("eps", f"{text}. That is less than training notices", harmless=True)
 
     def _is_a_choice(self, pair: _Pair) -> bool:
         """Whether the values differ only in what PyTorch leaves to the kernel."""
@@ -108,7 +124,9 @@ class Trial:
             return None  # It was handed the new type.
         elif kind == "dtype" and (pair.old.type, pair.new.type) == ("uint8", "bool"):
             kind = "mask"
-        return Problem(kind, f"has changed: {pair.name} {difference.text}")
+        return Problem(
+            kind, f"has changed: {pair.name} {difference.text}", None, kind == "side effect"
+        )
 
     def _is_incidental(self) -> bool:
         """A step is not there to change gradients, and first weights are often replaced."""

@@ -1,6 +1,6 @@
 """Giving a migrated model the weights of a recorded one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -20,6 +20,20 @@ from nncompat.subjects import PythonModel
 def _state(model: Any) -> dict[str, Any]:
     state = model.state_dict() if isinstance(model, nn.Module) else {}
     return {name: value for name, value in state.items() if torch.is_tensor(value)}
+
+
+def _held(layer: nn.Module) -> dict[str, Any]:
+    """Its own weights and buffers, each with a copy of its values if they can be written back."""
+    found = {**layer._parameters, **layer._buffers}
+    return {
+        name: (each, each.detach().cpu().clone() if each is not None and _is_plain(each) else None)
+        for name, each in found.items()
+    }
+
+
+def _is_plain(tensor: torch.Tensor) -> bool:
+    is_dense = tensor.layout == torch.strided and not (tensor.is_quantized or tensor.is_meta)
+    return is_dense and 0 not in tensor.stride()
 
 
 def choose(recording: Recording, subject: PythonModel, model: Any) -> schema.Model:
@@ -44,11 +58,19 @@ def inputs_by_label(example: Example) -> dict[str, torch.Tensor]:
 class Weights:
     def __init__(self, model: Any, recorded: schema.Model, bench: TargetBench) -> None:
         self._model, self._recorded, self._bench = model, recorded, bench
-        layers = list(model.modules()) if isinstance(model, nn.Module) else []
-        self._fields = [(layer, dict(vars(layer))) for layer in layers]
         self._random: list[str] = []
-        names = dict(model.named_parameters()) if layers else {}
-        self.layers = {name: name.rpartition(".")[0] for name in names if name in recorded.state}
+        self._loaded: list[tuple[nn.Module, dict[str, Any], dict[str, Any]]] = []
+        names = [name for name in _state(model) if name in recorded.state]
+        self.layers = {name: name.rpartition(".")[0] for name in names}
+
+    def renamed(self, gradients: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+        """A tied weight goes by the first of its names, which may since have become another."""
+        model, wanted = self._model, {}
+        if isinstance(model, nn.Module):
+            weights = dict(model.named_parameters(remove_duplicate=False))
+            first = {id(weight): name for name, weight in model.named_parameters()}
+            wanted = {first[id(weights[name])]: name for name in names if name in weights}
+        return {wanted.get(name, name): gradient for name, gradient in gradients.items()}
 
     def note_random_attributes(self, another: Callable[[], Any]) -> None:
         """Outside the state dict, only what a seed decides is loaded. The rest is under test."""
@@ -59,17 +81,24 @@ class Weights:
                 if not torch.equal(getattr(*own[name]).cpu(), getattr(*other[name]).cpu()):
                     self._random.append(name)
 
-    def _value(self, index: int, jiggles: bool) -> Any:
-        value = self._bench.load(msgspec.to_builtins(self._recorded.weights[index]))
-        return differences.jiggled(value) if jiggles else value
+    def _value(self, index: int) -> Any:
+        return self._bench.load(msgspec.to_builtins(self._recorded.weights[index]))
 
-    def load(self, jiggles: bool = False) -> list[tuple[str, str]]:
-        """Make the model as it was built, with the recorded weights. Returns what does not fit."""
-        for layer, fields in self._fields:
+    def reset(self, jiggles: bool) -> None:
+        """Make the model as `load` left it. Loading anew takes the square of its layers."""
+        for layer, fields, held in self._loaded:
             vars(layer).clear()
             vars(layer).update(fields)
-        state = {name: self._value(i, jiggles) for name, i in self._recorded.state.items()}
-        if not self._fields:
+            for name, (tensor, values) in held.items():
+                if name in layer._buffers:  # A run may have put another in its place.
+                    layer._buffers[name] = tensor
+                if values is not None and values.shape == tensor.shape:
+                    tensor.detach().copy_(differences.jiggled(values) if jiggles else values)
+
+    def load(self) -> list[tuple[str, str]]:
+        """Give the model the recorded weights. Returns what does not fit."""
+        state = {name: self._value(i) for name, i in self._recorded.state.items()}
+        if not isinstance(self._model, nn.Module):
             problem = "the recorded model has weights, and this one is a function"
             return [("", problem)] if state else []
         own = _state(self._model)
@@ -84,7 +113,8 @@ class Weights:
         formerly_held = [name for name in missing if name in self._recorded.attributes]
         for name in self._random + formerly_held:
             into = own[name] if name in own else getattr(*held[name]).detach()
-            into.copy_(self._value(self._recorded.attributes[name], jiggles))
+            into.copy_(self._value(self._recorded.attributes[name]))
+        self._loaded = [(each, dict(vars(each)), _held(each)) for each in self._model.modules()]
         lacking = [name for name in missing if name not in formerly_held]
         spare = [name for name in unexpected if name not in held]
         return [

@@ -13,6 +13,7 @@ from .arguments import holds_objects, is_numerical, is_plain, listed
 from .journal import LOOKS, Journal
 from .layers import Layers
 from .loading import Loader
+from .loops import Turns
 from .models import Models
 from .objects import NAMES, layer_class
 from .operands import Holder, Operand
@@ -24,9 +25,10 @@ from .training import Training
 # They compute nothing, so it is no gap that they are not replayed.
 _PLUMBING = frozenset(
     """Parameter Variable Size TensorDataset apply backward checkpoint cpu cuda data_ptr dim
-    element_size get_device is_pinned is_tensor mark_dirty mark_non_differentiable ndimension
-    pin_memory record_stream register_buffer register_hook register_parameter retain_grad save
-    save_for_backward scale share_memory_ size storage stride __init__ __setattr__""".split()  # noqa: SIM905
+    element_size from_pretrained get_device is_pinned is_tensor mark_dirty mark_non_differentiable
+    ndimension pin_memory record_stream register_buffer register_hook register_parameter retain_grad
+    save save_for_backward scale share_memory_ size storage stride __init__
+    __setattr__""".split()  # noqa: SIM905
 )
 _ROUTINES = (types.FunctionType, types.BuiltinFunctionType, types.MethodType)
 
@@ -46,6 +48,9 @@ class Hooks:
     def install(self) -> None:
         for name in ("looks", "enter", "callee", "operand", "holder", "truth", "attribute"):
             setattr(builtins, f"{PREFIX}{name}__", getattr(self, name))
+        turns = Turns(self.looks)
+        for name in ("looked_at", "remaining"):
+            setattr(builtins, f"{PREFIX}{name}__", getattr(turns, name))
 
     def enter(self, guard: int) -> bool:
         self.looks[guard] = max(0, self.looks[guard] - 1)

@@ -20,18 +20,28 @@ _MOST = 4  # Models of one script.
 _EVENTS = 20000  # Tensors of one pass.
 
 
+def _contents(buffer: Any) -> bytes:
+    return tensors.to_bytes(tensors.sample(buffer, tensors.WHOLE_RESULT))
+
+
 class _Keeping(passes.Pass):
     def __init__(self, model: Any, mode: str, store: Store) -> None:
         super().__init__(model, mode)
         self._store = store
         self.events: list[Any] = []
+        self.buffers: dict[str, Any] = {}  # Those of its state dict, as they are before the run.
 
     def keep(self, tensor: Any, whole: bool) -> Any:
         fits = self._store.has_room(tensor.numel() * tensor.element_size(), 0.75)
         most = max(1, tensor.numel()) if whole and fits else tensors.SAMPLE
         return kept(tensor, self._store, self.first_random is None, most)
 
+    def has_changed(self, name: str, buffer: Any) -> bool:
+        return name in self.buffers and _contents(buffer) != self.buffers[name]
+
     def see(self, layer: str, run: int, side: str, value: Any) -> None:
+        if side == passes.BUFFER:  # A table that never changes may be large.
+            value = {k: v for k, v in value.items() if self.has_changed(k, v)}
         for path, tensor in passes.tensors_in(value, side).items():
             if len(self.events) < _EVENTS or not layer:
                 self._store.charge(200)
@@ -107,6 +117,12 @@ class Models:
             state = model.state_dict() if fields else {}
             for name, index in entry["state"].items():
                 state[name].copy_(bench.load(entry["weights"][index]))
+            if fields:
+                run.buffers = {
+                    k: _contents(v)
+                    for k, v in model.named_buffers()
+                    if k in entry["state"] and not v.is_sparse
+                }
             with contextlib.redirect_stdout(io.StringIO()):  # These runs are not the script's.
                 found = run.run(entry, bench)
             gradients = {name: run.keep(each, whole=False) for name, each in found.items()}

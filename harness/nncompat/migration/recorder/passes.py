@@ -14,6 +14,7 @@ from .objects import layer_class
 from .rebuild import Bench, Values
 
 MODES = ("evaluation", "training")
+BUFFER = "buffer"  # As a run leaves it.
 _SETTINGS = ("eps", "momentum")
 _SCALARS = (int, float, type(None))
 
@@ -43,7 +44,7 @@ class Pass:
         self.allows_autocast = False  # Its casts differ by device, and would hide small changes.
 
     def see(self, layer: str, run: int, side: str, value: Any) -> Any:
-        """`side` is "input" or "output". The whole model is the layer ""."""
+        """`side` is "input", "output" or BUFFER. The whole model is the layer ""."""
         raise NotImplementedError
 
     def forward(self, args: Any, kwargs: Any) -> Any:
@@ -67,6 +68,8 @@ class Pass:
             self.draws.start()
             output = model(*args, **kwargs)
             replaced = self._hook("", "output", None, output)
+            if layers and self.first_random is None and not self._compiler:
+                self.see("", 0, BUFFER, dict(self.model.named_buffers()))
             for name in self.runs:
                 self.draws.note(rates.get(name, 0.0))
             return output if replaced is None else replaced

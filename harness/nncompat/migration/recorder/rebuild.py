@@ -39,6 +39,9 @@ class Bench:
         """A tensor with a history, which may therefore be changed in place."""
         return leaf.clone() if leaf.is_contiguous() else _Relay.apply(leaf)  # type: ignore[no-untyped-call]
 
+    def adjust(self, optimizer: Any) -> Any:
+        return optimizer
+
     def load(self, node: Any) -> Any:
         """A tensor's recorded values, on the host."""
         flat = tensors.from_bytes(self.read(node["data"]), node["dtype"])
@@ -106,7 +109,7 @@ class Values:
         if issubclass(kind, nn.Module):
             return self._layer(kind, parts)
         if issubclass(kind, torch.optim.Optimizer):
-            return _optimizer(kind, parts)
+            return self._bench.adjust(_optimizer(kind, parts))
         if name.startswith("torch.distributions."):
             return kind(**parts["options"])
         raise TypeError(f"{name} is not built from parts")
@@ -164,7 +167,8 @@ def array(node: Any, read: Any) -> Any:
 def _constant(name: str) -> Any:
     if name == "Ellipsis":
         return Ellipsis
-    value = vars(torch).get(name[len("torch.") :])
+    home, _, short = name.partition(".")
+    value = vars(torch).get(short) if home == "torch" else None
     if type(value).__name__ in ("dtype", "layout", "memory_format"):
         return value
     value = operations.resolve(name)

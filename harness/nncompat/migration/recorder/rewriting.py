@@ -15,7 +15,7 @@ import copy
 import re
 from typing import Any
 
-from . import syntax
+from . import loops, syntax
 from .sites import Site, Table
 
 _ATTRIBUTES = ("data", "grad", "T")
@@ -53,6 +53,8 @@ class Rewriter:
             new.test = self._guarded(node.test, self._truth)
         elif isinstance(node, ast.For):
             new.iter = self._guarded(node.iter, self._expression)
+        if isinstance(node, (ast.For, ast.While)):
+            return loops.split(node, new)
         decorators = getattr(node, "decorator_list", ())
         # A compiler cannot follow the hooks. Those lines will be reported as not covered.
         return node if any(_COMPILED.search(ast.dump(each)) for each in decorators) else new
@@ -68,13 +70,11 @@ class Rewriter:
             del table.guards[guard:], table.looks[guard:]
             return node
         at = syntax.position(node)
-        remaining = ast.Subscript(
-            syntax.builtin("looks", at), syntax.index(guard, at), syntax.LOAD, **at
-        )
-        test = ast.BoolOp(
-            ast.And(), [remaining, syntax.hook("enter", at, syntax.constant(guard, at))], **at
-        )
-        return choice(test, *(([new], [node]) if choice is ast.If else (new, node)), **at)
+        enter = syntax.hook("enter", at, syntax.constant(guard, at))
+        test = ast.BoolOp(ast.And(), [syntax.looks(guard, at), enter], **at)
+        guarded = choice(test, *(([new], [node]) if choice is ast.If else (new, node)), **at)
+        guarded.guard, guarded.plain = guard, node
+        return guarded
 
     def _site(self, hook: str, node: Any, operand: Any, wanted: Any = None, *more: str) -> Any:
         line = getattr(getattr(node, "func", None), "end_lineno", None) or node.lineno

@@ -49,5 +49,9 @@ def builtin(name: str, at: Any) -> Any:
     return ast.Name(f"{PREFIX}{name}__", LOAD, **at)
 
 
+def looks(guard: int, at: Any) -> Any:
+    return ast.Subscript(builtin("looks", at), index(guard, at), LOAD, **at)
+
+
 def hook(name: str, at: Any, *args: Any) -> Any:
     return ast.Call(builtin(name, at), list(args), [], **at)
