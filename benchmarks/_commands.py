@@ -62,6 +62,7 @@ print(min(times))
 def measure(folder: Path, *command: object) -> tuple[float, float, str]:
     """The seconds that it takes, the GiB of its largest process, and its output."""
     started, environment = time.perf_counter(), {**os.environ, "PYTHONPATH": str(folder / "site")}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     options = {"cwd": folder, "env": environment, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(list(map(str, command)), stderr=subprocess.DEVNULL, **options) as process:
         output = process.stdout.read()

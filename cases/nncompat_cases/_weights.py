@@ -108,8 +108,7 @@ def disturb(trial: Trial, model: Any) -> None:
 def compute_gradients(trial: Trial, *examples: Example) -> None:
     """Zero the gradients, then accumulate those of each example."""
     for example in examples:
-        for gradient in distinct(trial.framework.gradients(example.model)).values():
-            gradient.fill_(0)
+        trial.framework.zero_gradients(example.model)
     for example in examples:
         trial.reseed()
         trial.framework.backward(example)

@@ -110,15 +110,13 @@ def vectors_flatten_apart() -> Iterator[None]:
 def _expect_aligned(trial: Trial, models: Sequence[Any], what: str) -> None:
     """Give each gradient its weight's values. The two vectors must then be equal."""
     framework = trial.framework
-    weights, gradients = framework.flatten(models)
-    if weights.shape != gradients.shape:
-        trial.fail(f"{what} flattens to {len(weights)} weights and {len(gradients)} gradients")
-    del weights, gradients
     for model in models:
         own = framework.parameters(model)
         for name, gradient in distinct(framework.gradients(model)).items():
             gradient.copy_(own[name])
     weights, gradients = map(framework.peek, framework.flatten(models))
+    if weights.shape != gradients.shape:
+        trial.fail(f"{what} flattens to {len(weights)} weights and {len(gradients)} gradients")
     # A frozen weight has no gradient to line up.
     trained = weights if np.array_equal(gradients, weights) else np.where(gradients, weights, 0)
     expect_equal(
@@ -143,6 +141,7 @@ def shared_weights_share_gradients(trial: Trial) -> None:
         _expect_aligned(trial, [model], "the model")
     except Refused as refusal:
         trial.fail(str(refusal))
+    trial.framework.zero_gradients(model)  # The trial keeps it, and they may be large.
     model = trial.build().model
     pair = [model, trial.framework.clone(model, share="weights")]
     with suppress(Refused):

@@ -26,7 +26,10 @@ KINDS = (
     "device",
     "dtype",
 )
-_OPTIONAL = ("take_process", "findings", "unjudged", "peek", "extent")  # Of a framework's methods.
+_OPTIONAL_METHODS = (
+    *("rebuilding", "take_process", "findings", "unjudged", "caveats"),
+    *("peek", "extent", "zero_gradients"),
+)
 
 
 def _entries(group: str) -> list[EntryPoint]:
@@ -76,5 +79,5 @@ def frameworks() -> dict[str, type[Framework]]:
     for entry in _entries("nncompat.frameworks"):
         if entry.name in found or entry.name == LEGACY:
             raise BadPlugin(entry, "has a name that is taken")
-        found[entry.name] = load_plugin(entry, Framework, optional=_OPTIONAL)
+        found[entry.name] = load_plugin(entry, Framework, optional=_OPTIONAL_METHODS)
     return found

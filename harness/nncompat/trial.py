@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, Literal, NoReturn
 from weakref import WeakKeyDictionary
 
@@ -62,7 +62,8 @@ class Trial:
 
     def _make(self, variant: int) -> Example:
         self.reseed(variant)
-        example = self._declared_subject().make(self._target.framework)
+        with nullcontext() if variant else self.framework.rebuilding():
+            example = self._declared_subject().make(self._target.framework)
         if not self.framework.owns(example):
             if any(other.owns(example) for other in registry.frameworks().values()):
                 raise NotApplicable(f"it is not a {self._target.framework} model")

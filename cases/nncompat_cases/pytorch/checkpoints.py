@@ -19,6 +19,7 @@ def _trained(trial: Trial) -> Example:
     example = build_module(trial)
     for _ in range(2):
         train_step(trial, example)
+    trial.framework.zero_gradients(example.model)
     return example
 
 
@@ -101,7 +102,9 @@ def checkpoint_restores_the_model(trial: Trial) -> None:
     for used in (False, True):
         restored = _restored(trial, example, state, used)
         with trial.attempt("running a restored model"):
-            found = _differs(trial, _both_modes(trial, restored), expected)
+            actual = _both_modes(trial, restored)
+        del restored  # Or the next one would be the fourth model in memory.
+        found = _differs(trial, actual, expected)
         name = _unsaved(trial, state, used, expected) if found else None
         which = "a model that ran before it loaded the checkpoint" if used else "a restored model"
         message = (

@@ -112,6 +112,7 @@ def instances_are_independent(trial: Trial) -> None:
     own_start, others_start = fingerprints(example.model), fingerprints(other.model)
     for _ in range(2):
         train_step(trial, example)
+    trial.framework.zero_gradients(example.model)
     trial.build(variant=2)
     if trained := [name for name in changed_attributes(example.model, own_start) if name in reused]:
         trial.fail(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
@@ -64,6 +64,10 @@ class Framework(Protocol):
     def isolated(self) -> AbstractContextManager[None]:
         """Surrounds a cell, and undoes what it did to the framework's global settings."""
 
+    def rebuilding(self) -> AbstractContextManager[None]:
+        """Optional. Surrounds each call of a factory with the usual seed, and may speed it up."""
+        return nullcontext()
+
     def take_process(self) -> None:
         """Optional. Called in a worker that will serve only this target, before users' imports."""
 
@@ -74,6 +78,10 @@ class Framework(Protocol):
     def unjudged(self) -> str | None:
         """Optional. What the target refused in the latest cell, even if the model caught that."""
         return None
+
+    def caveats(self) -> list[str]:
+        """Optional. What ran in the latest cell without the target fully judging it."""
+        return []
 
     def refusal(self, error: Exception) -> str | None:
         """The reason, if `error` is the framework declining by design. The cell is then `n/a`."""
@@ -120,6 +128,11 @@ class Framework(Protocol):
 
     def gradients(self, model: Any) -> dict[str, Any]:
         """Writable gradients of the weights that are trained, under the same names."""
+
+    def zero_gradients(self, model: Any) -> None:
+        """Optional."""
+        for gradient in self.gradients(model).values():
+            gradient.fill_(0)
 
     def update(self, model: Any, learning_rate: float) -> None:
         """One plain gradient step."""

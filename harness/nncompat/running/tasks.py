@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from nncompat.subjects import PythonModel, Subject
 from nncompat.targets import Target, inspect_target, open_target
 
 _subjects: dict[Subject, Subject] = {}  # Kept alive, and so is what trials learn about them.
+_dump_due = 0.0
 
 
 def prepare(log: Path) -> int:
@@ -40,11 +42,12 @@ def _exit_with_parent() -> None:
 
 def watched(timeout: float, function: Callable[..., Any], *args: Any) -> Any:
     """Call `function`, leaving a stack in the log just before the timeout ends this process."""
-    faulthandler.dump_traceback_later(max(timeout * 0.9, timeout - 0.5))
-    try:
-        return function(*args)
-    finally:
-        faulthandler.cancel_dump_traceback_later()
+    global _dump_due
+    delay = max(timeout * 0.9, timeout - 0.5)
+    if abs(time.monotonic() + delay - _dump_due) > 0.05:  # Setting it starts a thread.
+        faulthandler.dump_traceback_later(delay)
+        _dump_due = time.monotonic() + delay
+    return function(*args)
 
 
 def serve(target: Target) -> TargetInfo:

@@ -1,6 +1,7 @@
 """One spawned worker process, as the parent sees it."""
 
 import multiprocessing
+import os
 import re
 import signal
 import sys
@@ -27,6 +28,20 @@ T = TypeVar("T")
 STARTUP_TIMEOUT = 600.0  # Importing a framework and compiling kernels is not a cell's time.
 # Workers are killed, so the helper process that cleans up after them has no cause to warn.
 _QUIET_TRACKER = "ignore:resource_tracker"
+_TUNABLES = "GLIBC_TUNABLES"
+# Each case builds a model and frees it, and faulting that memory in anew would be half of a check.
+# So glibc keeps what is freed, in huge pages, and caches no scraps that keep blocks from merging.
+_ALLOCATOR = [
+    f"glibc.malloc.{setting}"
+    for setting in (
+        "mmap_max=0",
+        "trim_threshold=0x100000000",
+        "hugetlb=1",
+        "tcache_count=0",
+        "mxfast=0",
+    )
+]
+_DUMP = re.compile(r"^(?:Fatal Python error|Timeout \()", re.MULTILINE)
 _FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)
 
 
@@ -50,10 +65,14 @@ class _Process(SpawnProcess):
     def start(self) -> None:
         with self._starting:
             script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+            own = os.environ.get(_TUNABLES)
+            os.environ[_TUNABLES] = own or ":".join(_ALLOCATOR)
             try:
                 super().start()
             finally:
                 sys.modules["__main__"] = script
+                if own is None:
+                    del os.environ[_TUNABLES]
 
 
 class _Context(SpawnContext):
@@ -120,7 +139,7 @@ class Worker:
         # A dump lists the main thread last, and each stack innermost first.
         stack = output.rpartition("(most recent call first)")[2]
         frames = (Location(file, int(line)) for file, line in _FRAME.findall(stack))
-        said = re.split(r"^(?:Fatal Python error|Timeout \()", output, flags=re.MULTILINE)[0]
+        said = _DUMP.split(output)[0]
         if last_words := said.strip().splitlines()[-1:]:
             message += f", after printing {last_words[0][-300:]!r}"
         return Died(status, message, locations.innermost(frames))

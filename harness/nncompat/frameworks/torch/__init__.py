@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from nncompat.errors import Unavailable, describe
@@ -17,14 +17,22 @@ if TYPE_CHECKING:
     import torch
     from numpy.typing import NDArray
 
-    from nncompat.frameworks.torch import blame, calling, origins, placing, structure, trees
+    from nncompat.frameworks.torch import (
+        blame,
+        calling,
+        initialising,
+        origins,
+        placing,
+        structure,
+        trees,
+    )
     from nncompat.locations import Blame, Location
     from nncompat.results import Finding
 else:
     torch = lazy_import("torch")
-    blame, calling, origins, placing, structure, trees = (
+    blame, calling, initialising, origins, placing, structure, trees = (
         lazy_import(f"{__name__}.{name}")
-        for name in ("blame", "calling", "origins", "placing", "structure", "trees")
+        for name in ("blame", "calling", "initialising", "origins", "placing", "structure", "trees")
     )
 
 _COMPILERS = ("compile", "export")
@@ -82,6 +90,9 @@ class TorchFramework(Framework):
     def verify(self) -> None:
         (torch.ones(1, device="cuda" if self.backend == "cuda" else "cpu") + 1).item()
 
+    def rebuilding(self) -> AbstractContextManager[None]:
+        return initialising.copying_the_last_build()
+
     def take_process(self) -> None:
         if self.backend == _SIMULATED and not session.active:
             self._for_good.enter_context(session.simulate_cuda())
@@ -91,6 +102,9 @@ class TorchFramework(Framework):
 
     def unjudged(self) -> str | None:
         return next(iter(self._simulation.not_simulated), None)
+
+    def caveats(self) -> list[str]:
+        return self._simulation.notes
 
     @contextmanager
     def isolated(self) -> Iterator[None]:
@@ -164,6 +178,11 @@ class TorchFramework(Framework):
 
     def gradients(self, model: torch.nn.Module) -> dict[str, Any]:
         return structure.writable(model, structure.dense_gradient)
+
+    def zero_gradients(self, model: torch.nn.Module) -> None:
+        structure.require_materialised(model)
+        for weight in model.parameters():
+            weight.grad = None
 
     def update(self, model: torch.nn.Module, learning_rate: float) -> None:
         with torch.no_grad():
