@@ -75,4 +75,6 @@ def _call_case(key: CellKey, trial: Trial) -> Cell:
     if not trial.expectations and not trial.findings:
         fix = "State what must hold with trial.expect, or say why not with trial.skip."
         trial.expect(False, "the case ended without checking anything", fix=fix)
-    return key.cell(Status.FAIL if trial.findings else Status.PASS, findings=trial.findings)
+    if trial.findings:
+        return key.cell(Status.FAIL, findings=trial.findings)
+    return key.cell(Status.PASS, "\n".join(trial.framework.caveats()))

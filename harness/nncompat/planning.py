@@ -19,7 +19,16 @@ from nncompat import excerpts, registry
 from nncompat.catalog import Case
 from nncompat.errors import UsageError
 from nncompat.keys import CellKey
-from nncompat.results import MAX_SHARDS, CaseInfo, Cell, Results, Shard, TargetInfo, printable
+from nncompat.results import (
+    MAX_SHARDS,
+    CaseInfo,
+    Cell,
+    Results,
+    Shard,
+    Status,
+    TargetInfo,
+    printable,
+)
 from nncompat.selection import selector
 from nncompat.settings import Waiver, stale_waivers
 from nncompat.subjects import ModelFile, Subject
@@ -134,7 +143,7 @@ class Plan:
         stale = stale_waivers(self.waivers, tested, registry.cases(), whole)
         used = {key.case_id for key in (*keys, *self.elsewhere)}
         cases = {name: case.info() for name, case in registry.cases().items() if name in used}
-        results = assemble(cells, infos, models, stale, cases)
+        results = assemble(cells, infos, models, [*stale, *_caveats(cells, models)], cases)
         if self.shard:
             names = "\n".join(sorted(map(_name, (*self.keys, *self.elsewhere))))
             digest = hashlib.sha256(names.encode()).hexdigest()
@@ -146,6 +155,13 @@ class Plan:
         unjudged = set(self.models) - {key.subject for key in keys if done[key].status.judged}
         judged = (k for k in self.elsewhere if k in done and done[k].status.judged)
         return list({key.subject: key for key in judged if key.subject in unjudged}.values())
+
+
+def _caveats(cells: list[Cell], models: list[str]) -> list[str]:
+    """What a target let a model do without fully judging it."""
+    passed = (cell for cell in cells if cell.status is Status.PASS and cell.subject in models)
+    found = (f"{c.subject} on {c.target}: {line}" for c in passed for line in c.reason.splitlines())
+    return list(dict.fromkeys(found))
 
 
 def _name(key: CellKey) -> str:

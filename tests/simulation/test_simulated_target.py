@@ -66,6 +66,27 @@ def test_an_output_that_is_left_on_the_cpu(torch):
     assert failures(torch, lambda self, x: (x @ self.weight + self.bias).cpu(), case) == []
 
 
+def checked(factory, keyword):
+    return nncompat.check(factory, targets=SIMULATED, keyword=keyword)
+
+
+def test_a_frozen_output_on_the_cpu_is_not_judged(torch):
+    def collect(x):
+        return torch.zeros(x.shape).copy_(x)
+
+    for function, status in {collect: "n/a", torch.sin: "pass"}.items():
+        results = checked(lambda f=function: (f, (torch.ones(2),)), "outputs-stay")
+        assert results.cells[-1].status == status
+
+
+def test_what_was_not_fully_judged_is_a_warning(torch):
+    def traced():
+        return torch.jit.trace(torch.nn.Linear(2, 2), torch.ones(2)), (torch.ones(2),)
+
+    (warning,) = checked(traced, "model-runs").warnings
+    assert warning.startswith("traced on torch:cuda-sim: TorchScript ran")
+
+
 def test_a_branch_for_cuda_that_computes_something_else(torch):
     def forward(self, x):
         return x @ (self.weight.T if x.is_cuda else self.weight) + self.bias

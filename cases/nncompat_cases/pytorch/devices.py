@@ -63,11 +63,20 @@ def outputs_stay_on_the_device(trial: Trial) -> None:
     """What a model on the GPU computes is there too, unless it calls .cpu() on purpose."""
     example = trial.build()
     for training in (False, True):
-        for name, tensor in trees.tensors(calling.call(example, training), "output").items():
-            place = marks.place_of(tensor)
-            left = tensor.requires_grad and tensor.ndim and not (tensor.is_cuda or place.was_moved)
-            message = f"{name} is silently on the CPU, so a loss against it fails"
-            trial.expect(not left, message, at=blaming.made_at(place))
+        outputs = trees.tensors(calling.call(example, training), "output")
+        left = {
+            name: tensor
+            for name, tensor in outputs.items()
+            if tensor.ndim and not (tensor.is_cuda or marks.place_of(tensor).was_moved)
+        }
+        if left and not calling.differentiable(outputs):
+            trial.skip(f"{next(iter(left))} is on the CPU, and with no gradient that may be meant")
+        message = "{} is silently on the CPU, so a loss against it fails"
+        trial.expect_none(
+            (message.format(name), {"at": blaming.made_at(marks.place_of(tensor))})
+            for name, tensor in left.items()
+            if tensor.requires_grad
+        )
         if trial.findings:
             break
 
