@@ -60,11 +60,11 @@ def summary(manifest: dict[str, Any], output: Path) -> tuple[list[str], bool]:
     if calls or manifest["models"]:
         places = {(call["file"], call["line"]) for call in calls}
         models = [model["name"] for model in manifest["models"] if "problem" not in model]
+        also = f" and the model{'s' * (len(models) > 1)} {', '.join(models)}" if models else ""
         size = output.stat().st_size / 2**20
         lines.append(
             f"Recorded {plural(len(calls), 'call')} from {plural(len(places), 'line')}"
-            f"{' and the model ' * bool(models)}{', '.join(models)} under PyTorch "
-            f"{manifest['versions']['torch']}, in {output} ({size:.1f} MiB)."
+            f"{also} under PyTorch {manifest['versions']['torch']}, in {output} ({size:.1f} MiB)."
         )
         lines += [
             f"The model {model['name']} was not recorded, as {model['problem']}."

@@ -11,7 +11,7 @@ from nncompat.errors import UsageError, describe
 from nncompat.migration import adam, choices, devices, differences, schema
 from nncompat.migration.benches import TargetBench
 from nncompat.migration.differences import Seen
-from nncompat.migration.recorder import operations, tensors
+from nncompat.migration.recorder import tensors
 from nncompat.migration.recorder.exercise import exercise
 from nncompat.migration.recorder.precision import HALVES
 from nncompat.migration.recorder.rebuild import Values
@@ -113,25 +113,23 @@ class Trial:
         return differences.recorded(result, self._recording.read, self._through)
 
     def _problem(self, pair: _Pair, difference: differences.Difference) -> Problem | None:
-        kind: Any = difference.kind
+        operation, text = self._call.operation, f"has changed: {pair.name} {difference.text}"
         if pair.part == "gradient":
-            kind = "gradient"
-        elif pair.name.startswith(("the initial", "the gradient of")) and self._is_incidental():
-            kind = "side effect"
-        elif kind == "dtype" and pair.new.type.startswith("NumPy float") and not pair.new.shape:
-            kind = "side effect"  # Such a number mostly goes to a log.
-        elif kind == "dtype" and pair.part == "input":
-            return None  # It was handed the new type.
-        elif kind == "dtype" and (pair.old.type, pair.new.type) == ("uint8", "bool"):
-            kind = "mask"
-        return Problem(
-            kind, f"has changed: {pair.name} {difference.text}", None, kind == "side effect"
-        )
-
-    def _is_incidental(self) -> bool:
-        """A step is not there to change gradients, and first weights are often replaced."""
-        name = self._call.operation
-        return name.endswith(".step") or operations.FUNCTIONS.get(name) == "torch.nn"
+            return Problem("gradient", text)
+        # A step is not there to change gradients, and first weights are often replaced.
+        if pair.name.startswith("the gradient of") and operation.endswith(".step"):
+            text = "leaves other values in .grad, where old releases added the weight decay"
+            return Problem("side effect", text, harmless=True)
+        if pair.name.startswith("the initial"):
+            return Problem("side effect", text, harmless=True)
+        if difference.kind == "dtype":
+            if pair.new.type.startswith("NumPy float") and not pair.new.shape:
+                return Problem("side effect", text, harmless=True)  # It mostly goes to a log.
+            if pair.part == "input":
+                return None  # It was handed the new type.
+            if (pair.old.type, pair.new.type) == ("uint8", "bool"):
+                return Problem("mask", text)
+        return Problem(difference.kind, text)
 
     def _pairs(self) -> Iterator[_Pair]:
         if self.outcome.stage in ("build", "call"):

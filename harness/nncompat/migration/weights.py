@@ -48,6 +48,12 @@ def choose(recording: Recording, subject: PythonModel, model: Any) -> schema.Mod
     chosen = max(recording.manifest.models, key=likeness)
     if chosen.problem:
         raise NotApplicable(f"{chosen.name} was not recorded, as {chosen.problem}")
+    if isinstance(model, nn.Module) and shapes.keys().isdisjoint(chosen.state):
+        for path, part in model.named_modules():
+            if path and type(part).__name__ == chosen.name:
+                raise NotApplicable(
+                    f"only its parts were recorded, such as {path}; name a MODEL for one"
+                )
     return chosen
 
 

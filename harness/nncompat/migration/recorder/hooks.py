@@ -27,7 +27,7 @@ _PLUMBING = frozenset(
     """Parameter Variable Size TensorDataset apply backward checkpoint cpu cuda data_ptr dim
     element_size from_pretrained get_device is_pinned is_tensor mark_dirty mark_non_differentiable
     ndimension pin_memory record_stream register_buffer register_hook register_parameter retain_grad
-    save save_for_backward scale share_memory_ size storage stride __init__
+    save save_for_backward scale share_memory_ size storage stride _indices _nnz _values __init__
     __setattr__""".split()  # noqa: SIM905
 )
 _ROUTINES = (types.FunctionType, types.BuiltinFunctionType, types.MethodType)

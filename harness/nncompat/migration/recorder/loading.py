@@ -67,7 +67,8 @@ class Loader:
 
         def get_code(loader: Any, name: str) -> Any:
             path = loader.get_filename(name)
-            return plain(loader, name) if is_library(path) else self.compile(path)
+            is_generated = name.startswith("_remote_module_")  # By PyTorch, in a temporary folder.
+            return plain(loader, name) if is_generated or is_library(path) else self.compile(path)
 
         kind.get_code = get_code
         if hasattr(torch, "compile"):
