@@ -86,6 +86,8 @@ def _fit(positions: NDArray[np.int64], view: View) -> Place | None:
 class _Segment:
     """The used elements of one storage, and where they go."""
 
+    __slots__ = ("base", "footprint", "positions", "storage")
+
     def __init__(self, views: Sequence[Tensor], base: int) -> None:
         self.storage = views[0].storage
         self.footprint = used = Footprint(views)

@@ -32,8 +32,10 @@ def window(vector: NDArray[Any], view: View, start: int = 0) -> NDArray[Any]:
 class Footprint:
     """The range `start:stop` of a storage, and if the views leave holes, a mask of what is used."""
 
+    __slots__ = ("mask", "start", "stop")
+
     def __init__(self, views: Sequence[View]) -> None:
-        ordered = sorted(views, key=attrgetter("offset"))
+        ordered = sorted(views, key=attrgetter("offset")) if len(views) > 1 else views
         self.start = self.stop = ordered[0].offset
         solid = True
         for view in ordered:

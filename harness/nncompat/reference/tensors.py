@@ -294,7 +294,8 @@ class Tensor(View):
     def masked_select(self, mask: Tensor) -> Tensor:
         """The elements where the byte mask is set, as a vector in row-major order."""
         self._check_type(mask, BYTE)
-        vectors = (x.contiguous().view(self.size) for x in (self, mask.expand(*self.shape)))
+        mask = mask if mask.shape == self.shape else mask.expand(*self.shape)
+        vectors = (x.reshape(self.size).contiguous() for x in (self, mask))
         buffer, count = self.backend.masked_select(*vectors)
         return Tensor(Storage(self.backend, count, self.dtype, buffer), 0, (count,), (1,))
 

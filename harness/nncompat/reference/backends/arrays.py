@@ -1,6 +1,7 @@
 """The kernels of any library with NumPy's interface."""
 
 from abc import abstractmethod
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,11 @@ import numpy as np
 from nncompat.reference.backends import Backend
 from nncompat.reference.storage import DTYPES, DType
 from nncompat.reference.view import View
+
+
+@lru_cache(maxsize=4096)
+def _in_bytes(strides: tuple[int, ...], width: int) -> tuple[int, ...]:
+    return tuple(stride * width for stride in strides)
 
 
 class ArrayBackend(Backend):
@@ -22,7 +28,7 @@ class ArrayBackend(Backend):
         if view.native is None:
             width = view.storage.dtype.itemsize
             start = 0 if 0 in view.shape else view.offset * width
-            strides = tuple([stride * width for stride in view.strides])
+            strides = _in_bytes(view.strides, width)
             view.native = self._strided(view.storage.buffer, start, view, strides)
         return view.native
 

@@ -45,6 +45,9 @@ class NumPyBackend(ArrayBackend):
     def masked_select(self, source: View, mask: View) -> tuple[Any, int]:
         # `values[mask]` branches on each element. Positions and `take` do not, and split well.
         values, flags = self._array(source), self._array(mask)
+        if values.size <= _CHUNK:
+            kept = values.take((flags != 0).nonzero()[0])
+            return kept, kept.size
         chunks = [slice(start, start + _CHUNK) for start in range(0, values.size, _CHUNK)]
         counts = [int(np.count_nonzero(flags[chunk])) for chunk in chunks]
         offsets = [0, *accumulate(counts)]

@@ -7,15 +7,37 @@ from nncompat.reference.layout import describe
 from nncompat.reference.nn import init
 from nncompat.reference.nn.masking import mask_samples, zero_samples
 from nncompat.reference.nn.recurrent import Remember, SequenceModule
-from nncompat.reference.tensors import Tensor, concatenate, stack
+from nncompat.reference.tensors import Tensor, concatenate
 from nncompat.reference.values import Value
 
 
-class _Step(NamedTuple):
-    joined: Tensor  # The input beside the previous output.
-    old_cell: Tensor
-    gates: list[Tensor]  # Input, forget, output, candidate.
-    squashed_cell: Tensor
+class _Steps(NamedTuple):
+    """What each time step computed. The hidden states and the cells start with the initial one."""
+
+    hiddens: list[Tensor]
+    cells: list[Tensor]
+    gates: list[Tensor]  # Input, forget and output, side by side.
+    candidates: list[Tensor]
+
+
+def _columns(matrix: Tensor, parts: int) -> list[Tensor]:
+    width = matrix.shape[1] // parts
+    return [matrix.narrow(1, part * width, width) for part in range(parts)]
+
+
+def _slopes(steps: _Steps) -> tuple[Tensor, Tensor, Tensor]:
+    """For all steps at once, the slopes by the cell, by the raw gates and by the previous cell."""
+    gates, candidate = concatenate(steps.gates), concatenate(steps.candidates)
+    write, keep, emit = _columns(gates, 3)
+    of_write, of_keep, of_emit = _columns(gates - gates * gates, 3)
+    squashed = concatenate(steps.cells[1:]).tanh()
+    by_gate = [
+        candidate * of_write,
+        concatenate(steps.cells[:-1]) * of_keep,
+        squashed * of_emit,
+        write * (1 - candidate * candidate),
+    ]
+    return emit * (1 - squashed * squashed), concatenate(by_gate, 1), keep
 
 
 class SeqLSTM(SequenceModule):
@@ -45,55 +67,66 @@ class SeqLSTM(SequenceModule):
     def _time_first(self, sequence: Tensor) -> Tensor:
         return sequence.transpose(0, 1) if self.batch_first else sequence
 
-    def update_output(self, input: Value) -> tuple[Tensor, list[_Step]]:
+    def _weights(self, weight: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows for the input, and those for the previous output."""
+        units = self.bias.size // 4
+        inputs = len(weight) - units
+        return weight.narrow(0, 0, inputs), weight.narrow(0, inputs, units)
+
+    def update_output(self, input: Value) -> tuple[Tensor, tuple[Tensor, _Steps]]:
         parts: list[Tensor] = [input] if isinstance(input, Tensor) else input
         *given, sequence = parts
-        units = self.bias.size // 4
-        inputs = len(self.weight) - units
+        for_input, for_hidden = self._weights(self.weight)
+        inputs, units = len(for_input), len(for_hidden)
         if sequence.ndim != 3 or sequence.shape[2] != inputs:
             raise ValueError(f"expected TxNx{inputs} values, not {describe(sequence.shape)}")
         sequence = self._time_first(sequence)
+        length, batch, _ = sequence.shape
         carried = self.state if self.continues else None
-        start = carried or [sequence.new_zeros(sequence.shape[1], units)] * 2
+        start = carried or [sequence.new_zeros(batch, units)] * 2
         cell, hidden = [*start[: 2 - len(given)], *given]
-        steps, outputs = [], []
-        for x in sequence:
-            joined = concatenate([x, hidden], 1)
-            raw = (joined @ self.weight).add_(self.bias)
-            gates = [raw.narrow(1, k * units, units) for k in range(4)]
-            gates = [*(gate.sigmoid() for gate in gates[:3]), gates[3].tanh()]
+        if odd := {cell.shape, hidden.shape} - {(batch, units)}:
+            raise ValueError(f"expected a state of {batch}x{units}, not {describe(odd.pop())}")
+        # Only what depends on the previous step is computed a step at a time.
+        rows = sequence.reshape(length * batch, inputs)
+        projected = (rows @ for_input).add_(self.bias).view(length, batch, 4 * units)
+        steps = _Steps([hidden], [cell], [], [])
+        for time, raw in enumerate(projected):
+            raw.add_(hidden @ for_hidden)
+            gates = raw.narrow(1, 0, 3 * units).sigmoid()
+            candidate = raw.narrow(1, 3 * units, units).tanh()
             if self.mask_zero:  # Closed gates zero the output, the cell and every gradient.
-                gates = mask_samples(gates, zero_samples(x, 1))
-            old_cell, cell = cell, gates[1] * cell + gates[0] * gates[3]
-            steps.append(_Step(joined, old_cell, gates, cell.tanh()))
-            hidden = gates[2] * steps[-1].squashed_cell
-            outputs.append(hidden)
+                gates, candidate = mask_samples([gates, candidate], zero_samples(sequence[time], 1))
+            write, keep, emit = _columns(gates, 3)
+            cell = (keep * cell).add_(write * candidate)
+            hidden = cell.tanh().mul_(emit)
+            for history, value in zip(steps, (hidden, cell, gates, candidate), strict=True):
+                history.append(value)
         self.state = [cell, hidden]
-        return self._time_first(stack(outputs)), steps
+        output = concatenate(steps.hiddens[1:]).view(length, batch, units)
+        return self._time_first(output), (rows, steps)
 
-    def update_gradients(self, input: Value, grad_output: Tensor, saved: list[_Step]) -> Value:
-        units = self.bias.size // 4
-        inputs = len(self.weight) - units
-        grad_hidden = grad_cell = saved[0].old_cell.zeros_like()
-        grads_raw, grads_x = [], []
-        for step, grad in reversed(list(zip(saved, self._time_first(grad_output), strict=True))):
-            (write, keep, emit, candidate), squashed = step.gates, step.squashed_cell
-            grad_hidden = grad_hidden + grad
-            grad_cell = grad_cell + grad_hidden * emit * (1 - squashed * squashed)
-            by_gate = [
-                grad_cell * candidate * (write - write * write),
-                grad_cell * step.old_cell * (keep - keep * keep),
-                grad_hidden * squashed * (emit - emit * emit),
-                grad_cell * write * (1 - candidate * candidate),
-            ]
-            grads_raw.append(concatenate(by_gate, 1))
-            grad_joined = grads_raw[-1] @ self.weight.t()
-            grads_x.append(grad_joined.narrow(1, 0, inputs))
-            grad_hidden, grad_cell = grad_joined.narrow(1, inputs, units), grad_cell * keep
-        grad_raw = concatenate(grads_raw[::-1])
-        self.weight.grad.add_(concatenate([step.joined for step in saved]).t() @ grad_raw)
+    def update_gradients(
+        self, input: Value, grad_output: Tensor, saved: tuple[Tensor, _Steps]
+    ) -> Value:
+        (rows, steps), grad_output = saved, self._time_first(grad_output)
+        length, batch, units = grad_output.shape
+        for_input, for_hidden = self._weights(self.weight)
+        by_cell, grad_raw, keep = _slopes(steps)  # The loop scales the second into a gradient.
+        grad_hidden = grad_cell = grad_output.new_zeros(batch, units)
+        for time in reversed(range(length)):
+            now = 0, time * batch, batch
+            grad_hidden = grad_hidden + grad_output[time]
+            grad_cell = (by_cell.narrow(*now) * grad_hidden).add_(grad_cell)
+            raw = grad_raw.narrow(*now)
+            raw.mul_(concatenate([grad_cell, grad_cell, grad_hidden, grad_cell], 1))
+            grad_hidden = raw @ for_hidden.t()
+            grad_cell.mul_(keep.narrow(*now))
+        sources = rows, concatenate(steps.hiddens[:-1])
+        for grad, source in zip(self._weights(self.weight.grad), sources, strict=True):
+            grad.add_(source.t() @ grad_raw)
         self.bias.grad.add_(grad_raw.sum(0))
-        grad_x = self._time_first(stack(grads_x[::-1]))
+        grad_x = self._time_first((grad_raw @ for_input.t()).view(length, batch, len(for_input)))
         return (
             grad_x if isinstance(input, Tensor) else [grad_cell, grad_hidden, grad_x][-len(input) :]
         )
