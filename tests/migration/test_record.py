@@ -75,6 +75,10 @@ if __name__ == "__main__":
     generator = stream()
     print(x.tolist(), alias is x, order, dict(table), next(generator), generator.send(3))
     print([loops(count) for count in (0, 3, 24, 25, 200, 60, 5)])
+    for turn in range(99):
+        mask = (x.abs() > 1).byte().cpu()
+        kept = mask.data
+        if turn == 90: print(kept.cumsum(0).tolist())
     print(Child().size(), pickle.loads(pickle.dumps(Child())), asyncio.run(later()))
     print([n := 2, *(n * k for k in range(99) if k % 40 == 1)], f"{x.sum() / 4:.1f}", 1 < n < 3)
     print(x[0, 0] or "zero", not x[0, 0], np.ones(2) @ np.ones(2), "%d" % x[1, 1])
@@ -147,6 +151,9 @@ def test_a_script_does_what_it_does_alone_and_a_failed_one_never_passes(project)
     assert "did not run: my script.py:27, 51\n" in output  # In a fork, and in TorchScript.
     calls = Recording(project.folder / "rec").manifest.calls
     assert "torch.erf" in {call.operation for call in calls}  # Late in a loop.
+    (late,) = [call for call in calls if call.operation == "torch.Tensor.cumsum"]
+    made_by = {call.id: call.operation for call in calls}[late.tensors[0].origin[0]]
+    assert made_by == "torch.Tensor.byte"
 
 
 def test_steps_and_size_are_bounded_and_the_same_release_has_no_finding(project):

@@ -53,7 +53,7 @@ class Hooks:
             setattr(builtins, f"{PREFIX}{name}__", getattr(turns, name))
 
     def enter(self, guard: int) -> bool:
-        self.looks[guard] = max(0, self.looks[guard] - 1)
+        self._journal.table.spend_look(guard)
         if self._journal.active:
             self.entered.add(guard)
             return True
@@ -73,7 +73,7 @@ class Hooks:
     def attribute(self, number: int, owner: Any, name: str) -> Any:
         value, site = getattr(owner, name), self._sites[number]
         if name != "grad":
-            self._journal.pass_on(owner, value)
+            self._journal.pass_on(site, owner, value)
         elif not self._journal.table.files[site.file].get("tests_gradients"):
             cleared = self._training.cleared([owner])
             if cleared:
@@ -91,6 +91,8 @@ class Hooks:
     def callee(self, number: int, function: Any) -> Any:
         """What to call in place of `function`: itself, unless there is something to record."""
         site, name = self._sites[number], NAMES.get(id(function))
+        if self._journal.table.is_idle(site):
+            return function
         if name:
             return functools.partial(self._call, site, name, function, None)
         if isinstance(function, nn.Module):
@@ -157,7 +159,7 @@ class Hooks:
         elif computes and name.rpartition(".")[2] not in _PLUMBING:
             self._journal.skip(site, name, "it is not among the operations that replay may call")
         elif inputs:
-            self._journal.pass_on(inputs[0], result)
+            self._journal.pass_on(site, inputs[0], result)
         return result
 
     def _call_module(*given: Any, **kwargs: Any) -> Any:

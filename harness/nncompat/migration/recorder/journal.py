@@ -38,7 +38,7 @@ class Journal:
 
     def run(self, site: Site, name: str, function: Any, args: Any, kwargs: Any, owner: Any) -> Any:
         """Call `function`, which is the operation `name` or its method on `owner`."""
-        if not self.active:
+        if self.table.is_idle(site) or not self.active:
             return function(*args, **kwargs)
         call, inputs = self.look(site, name, args if owner is None else (owner, *args), kwargs)
         try:
@@ -50,9 +50,7 @@ class Journal:
         if call is not None:
             results = {path: v for path, v in flatten(result).items() if torch.is_tensor(v)}
             for path, tensor in results.items():
-                self._note(tensor, call, path)
-                if tensor.dtype == torch.uint8:  # Where a mask came from must never be lost.
-                    self.table.looks[site.guard] = LOOKS
+                self._note(site, tensor, call, path)
             self.on_result(call, inputs or [], list(results.values()))
         return result
 
@@ -137,15 +135,17 @@ class Journal:
         entry = self._origins.get(id(tensor))
         return entry[1:] if entry and entry[0]() is tensor else None
 
-    def _note(self, tensor: Any, call: Any, path: str) -> None:
+    def _note(self, site: Site, tensor: Any, call: Any, path: str) -> None:
+        if tensor.dtype == torch.uint8:
+            self.table.note_mask(site)
         key, origins = id(tensor), self._origins
         origins[key] = weakref.ref(tensor, lambda _: origins.pop(key, None)), call, path
 
-    def pass_on(self, source: Any, result: Any) -> None:
+    def pass_on(self, site: Site, source: Any, result: Any) -> None:
         """`result` is `source` in another guise, as `source.data` or `Variable(source)` is."""
         origin = self.origin(source)
         if origin and torch.is_tensor(result) and result.dtype == source.dtype:
-            self._note(result, *origin)
+            self._note(site, result, *origin)
 
 
 def _is_making_graph() -> bool:
