@@ -165,6 +165,7 @@ def test_a_value_that_may_break_elsewhere_is_a_note_where_it_is_made():
 
 def test_what_most_old_code_gets_away_with_is_a_note():
     assert found("word = torch.topk(scores, 1)[1].squeeze()") == ["zero-dim-squeeze"]
+    assert found("Variable(x), Net(classes=labels.max() + 1)") == ["reduction-was-number"]
     code = "import torch\ndensity = terms.sum(1)"
     assert [found(code, start=start) for start in ("0.1", "0.2", None)] == [
         ["reduction-broadcast"],

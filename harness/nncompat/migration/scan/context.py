@@ -26,7 +26,7 @@ class Era(NamedTuple):
     sign: str
 
 
-@dataclass
+@dataclass(eq=False)
 class Context:
     text: str
     values: Values

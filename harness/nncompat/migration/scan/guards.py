@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from nncompat.migration.rules.versions import Release
 from nncompat.migration.scan.hits import Hit
-from nncompat.migration.scan.version_tests import outcome
+from nncompat.migration.scan.version_checks import outcome
 
 _VERSION = re.compile(
     r"__version__|version_info|(torch|numpy|np|python)\w*_?version|\bpy_?[23]\b|(torch|_pt)_?\d"

@@ -66,7 +66,6 @@ def _excuses(hit: Hit, file: Context) -> Iterator[bool]:
 def holds(hit: Hit, file: Context) -> bool:
     """Whether the rule's `when` is true here, and none of its `unless`."""
     name = hit.rule.when.removeprefix("not ")
-    wanted = name == hit.rule.when
-    return (not name or bool(CONDITIONS[name](hit, file)) == wanted) and not any(
-        _excuses(hit, file)
-    )
+    if name and bool(CONDITIONS[name](hit, file)) != (name == hit.rule.when):
+        return False
+    return not any(_excuses(hit, file))

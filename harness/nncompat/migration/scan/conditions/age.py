@@ -26,6 +26,6 @@ def is_returned(hit: Hit, file: Context) -> bool:
 
 def tensors_from_before(hit: Hit, file: Context) -> bool:
     """For what is so common that only --from makes it worth a note."""
-    is_array = f.bits(file.values.get(hit.holes["A"])) & f.ARRAY
-    is_module = isinstance(file.values.get(hit.holes["A"]), str)
-    return file.start is not None and may_be_older(hit, file) and not (is_array or is_module)
+    operand = file.values.get(hit.holes["A"])
+    may_be_tensor = not (isinstance(operand, str) or f.bits(operand) & f.ARRAY)
+    return file.start is not None and may_be_tensor and may_be_older(hit, file)

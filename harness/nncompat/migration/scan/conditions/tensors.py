@@ -1,6 +1,7 @@
 """Conditions on whether a value is a tensor, and on what is done with it."""
 
 import ast
+from functools import lru_cache
 from itertools import islice
 
 from nncompat.migration.scan.conditions.nearby import before, calls_in, function_of, names_in
@@ -10,9 +11,14 @@ from nncompat.migration.scan.hits import Hit
 from nncompat.migration.scan.inference.operators import keyword
 
 
+@lru_cache(maxsize=4)
+def _calls_numpy(function: ast.AST, file: Context) -> bool:
+    called = (file.values.get(call.func) for _, call in calls_in(function))
+    return any(str(name).startswith("numpy.") for name in called)
+
+
 def away_from_numpy(hit: Hit, file: Context) -> bool:
-    called = (file.values.get(call.func) for _, call in calls_in(function_of(hit)))
-    return file.has_torch and not any(str(name).startswith("numpy.") for name in called)
+    return file.has_torch and not _calls_numpy(function_of(hit), file)
 
 
 def function_or_pair(hit: Hit, file: Context) -> bool:
@@ -23,16 +29,18 @@ def function_or_pair(hit: Hit, file: Context) -> bool:
     return bool(hit.name) or is_unpacked or is_picked or getattr(user, "attr", "") == "solution"
 
 
+@lru_cache(maxsize=4)
+def _set_as_attributes(function: ast.AST) -> set[object]:
+    """What setattr is given: a name, or else the expression."""
+    calls = (call for name, call in calls_in(function) if name == "setattr" and call.args)
+    return {getattr(call.args[-1], "id", call.args[-1]) for call in calls}
+
+
 def result_set_as_attribute(hit: Hit, file: Context) -> bool:
     """A weight that is read with getattr, dropped, and put back with setattr."""
     statement = hit.trail.node
     results = names_in(statement.targets[0]) if isinstance(statement, ast.Assign) else set()
-    values = (
-        call.args[-1]
-        for name, call in calls_in(function_of(hit))
-        if name == "setattr" and call.args
-    )
-    return any(value is hit.node or getattr(value, "id", None) in results for value in values)
+    return not _set_as_attributes(function_of(hit)).isdisjoint([hit.node, *results])
 
 
 def _reduced_dimension(hit: Hit) -> object:
