@@ -14,11 +14,12 @@ from nncompat.migration.scan import scan
 from nncompat.migration.scan.conditions import CONDITIONS
 from nncompat.migration.scan.discovery import discover
 
-PAGE = (Path(__file__).parents[1] / "docs/scan.md").read_text("utf-8")
+DOCS = Path(__file__).parents[1] / "docs"
+PAGE, RULES_PAGE = ((DOCS / name).read_text("utf-8") for name in ("scan.md", "scan-rules.md"))
 
 
-def block(language, number=0):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)[number]
+def block(language, page=PAGE):
+    return re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)[0]
 
 
 def test_the_page_shows_real_output_with_no_pytorch_installed(project):
@@ -33,12 +34,12 @@ def test_the_page_shows_real_output_with_no_pytorch_installed(project):
 
 def test_the_page_shows_a_real_rule_and_names_every_field():
     assert (
-        block("toml", 1)
+        block("toml", RULES_PAGE)
         in (Path(scan.__code__.co_filename).parents[1] / "rules/tables/dtypes.toml").read_text()
     )
     fields = set(rules()["gesv"].__struct_fields__) - {"id", "kind"}
-    assert [name for name in fields if f"`{name}`" not in PAGE] == []
-    assert set(re.findall(r'when = "(?:not )?(.*?)"', PAGE)) <= set(CONDITIONS)
+    assert [name for name in fields if f"`{name}`" not in RULES_PAGE] == []
+    assert set(re.findall(r'when = "(?:not )?(.*?)"', RULES_PAGE)) <= set(CONDITIONS)
 
 
 def test_the_diff_is_a_patch_that_does_what_fix_does(project):

@@ -1,4 +1,4 @@
-"""The rules of `scan`. Each is one entry of a file in tables/; docs/scan.md explains the fields."""
+"""The rules of `scan`. Each is one entry in tables/; docs/scan-rules.md has the fields."""
 
 import re
 import tomllib
