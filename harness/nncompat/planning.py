@@ -19,6 +19,7 @@ from nncompat import excerpts, registry
 from nncompat.catalog import Case
 from nncompat.errors import UsageError
 from nncompat.keys import CellKey
+from nncompat.other_commands import waivers_for_the_catalog
 from nncompat.results import (
     MAX_SHARDS,
     CaseInfo,
@@ -140,7 +141,9 @@ class Plan:
         models = [subject.name for subject in sorted(self.models, key=self._position)]
         tested = [] if self.shard else cells  # A waiver may be for another shard's finding.
         whole = whole and not (self.keyword or self.shard)
-        stale = stale_waivers(self.waivers, tested, registry.cases(), whole)
+        stale = stale_waivers(
+            waivers_for_the_catalog(self.waivers), tested, registry.cases(), whole
+        )
         used = {key.case_id for key in (*keys, *self.elsewhere)}
         cases = {name: case.info() for name, case in registry.cases().items() if name in used}
         results = assemble(cells, infos, models, [*stale, *_caveats(cells, models)], cases)

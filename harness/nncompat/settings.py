@@ -28,6 +28,9 @@ class Waiver(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     target: str = "*"
     module: str = "*"
 
+    def names_any(self, case_ids: Collection[str]) -> bool:
+        return any(_glob(self.case, case_id) for case_id in case_ids)
+
     def concerns(self, cell: Cell) -> bool:
         pairs = (self.case, cell.case), (self.subject, cell.subject), (self.target, cell.target)
         return not cell.is_legacy and all(_glob(*pair) for pair in pairs)
@@ -85,7 +88,7 @@ def stale_waivers(
         scope = [cell for cell in cells if waiver.concerns(cell)]
         used = any(waiver.covers(cell, finding) for cell in scope for finding in cell.findings)
         tested = any(cell.status.judged for cell in scope)
-        no_case = not any(_glob(waiver.case, case_id) for case_id in case_ids)
+        no_case = not waiver.names_any(case_ids)
         no_model = whole and not any(_glob(waiver.subject, cell.subject) for cell in cells)
         if not used and (tested or no_case or no_model):
             fields = msgspec.structs.asdict(waiver).items()

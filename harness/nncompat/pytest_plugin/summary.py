@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 from nncompat import registry
+from nncompat.other_commands import waivers_for_the_catalog
 from nncompat.planning import assemble
 from nncompat.pytest_plugin.session import PluginSession, as_usage_error
 from nncompat.reporting import folder, terminal
@@ -50,7 +51,12 @@ class Summary:
             ordered,
             dict(sorted(targets.items())),
             sorted({model for part in self.parts for model in part.models}),
-            stale_waivers(self.session.waivers, ordered, registry.cases(), whole=False),
+            stale_waivers(
+                waivers_for_the_catalog(self.session.waivers),
+                ordered,
+                registry.cases(),
+                whole=False,
+            ),
             {name: info for part in self.parts for name, info in part.cases.items()},
         )
         results.unfinished = next((part.unfinished for part in self.parts if part.unfinished), "")
