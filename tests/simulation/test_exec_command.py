@@ -77,13 +77,19 @@ def test_three_bugs_give_three_findings_in_one_run(project):
         ("torch.ones(2).cuda().sum()\nsys.exit(3)", "fail", "exits with 3"),
         ("torch.ones(2).cuda().numpy()\nos.abort()", "crash", "can't convert cuda:0"),
         (
+            "torch.ones(2).cuda().sum()\nclass Late:\n __del__ = lambda _, die=os.abort: die()\n"
+            "sys.late = Late()",
+            "crash",
+            "killed by signal 6",
+        ),
+        (
             "import threading\ntorch.ones(2).cuda().sum()\n"
             "threading.Timer(0.2, lambda: 1/0).start()",
             "fail",
             "a thread raises ZeroDivisionError",
         ),
     ],
-    ids=["unused", "library", "caught", "own check", "exit", "abort", "thread"],
+    ids=["unused", "library", "caught", "own check", "exit", "abort", "at shutdown", "thread"],
 )
 def test_a_script_that_was_not_judged_whole_does_not_pass(project, source, status, words):
     code, found, _, output = outcome(project, source)

@@ -74,7 +74,7 @@ def _events(
 def _judge(findings: list[Finding], ending: Ending | None, code: int | None) -> tuple[Status, str]:
     if code is None:
         return Status.TIMEOUT, "the script is not done in time"
-    if ending is None:
+    if ending is None or code:  # Native code may yet crash as the interpreter shuts down.
         how = f"is killed by signal {-code}" if code < 0 else f"exits abruptly with code {code}"
         return Status.CRASH, f"the script's process {how}"
     if findings:
