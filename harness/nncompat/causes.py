@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from nncompat.results import Cell, Finding
+from msgspec.structs import replace
+
+from nncompat.results import Cell, Finding, plural
 
 # What changes from run to run, or from machine to machine, while the bug stays the same.
 _NOISE = re.compile(
@@ -16,6 +18,7 @@ _NOISE = re.compile(
     | (?<![^\s'"(])[^\s'"(]*[/\\](?:site|dist)-packages(?=[/\\])""",
     re.VERBOSE,
 )
+_INDEX = re.compile(r"(?<!\w)\d+(?!\w)")
 
 
 def gist(message: str) -> str:
@@ -41,7 +44,7 @@ def gather(cells: Iterable[Cell], findings_of: Callable[[Cell], list[Finding]]) 
     causes: list[Cause] = []
     known: dict[object, Cause] = {}
     for cell in cells:
-        if not (findings := findings_of(cell)):
+        if not (findings := _once_a_line(findings_of(cell))):
             continue
         seen: Counter[object] = Counter()
         for finding in findings:
@@ -59,6 +62,26 @@ def gather(cells: Iterable[Cell], findings_of: Callable[[Cell], list[Finding]]) 
             for key in keys:
                 known.setdefault(key, cause)
     return causes
+
+
+def _once_a_line(findings: list[Finding]) -> list[Finding]:
+    """A block that the model repeats has its bug in every copy, and one line to change."""
+    groups: dict[object, list[Finding]] = {}
+    for finding in findings:
+        key: object = id(finding)
+        if finding.line and finding.module and _INDEX.search(finding.module):
+            words = (gist(_INDEX.sub("*", text)) for text in (finding.module, finding.message))
+            key = finding.file, finding.line, finding.in_baseline, *words
+        groups.setdefault(key, []).append(finding)
+    return [group[0] if len(group) == 1 else _summary(group) for group in groups.values()]
+
+
+def _summary(group: list[Finding]) -> Finding:
+    """Its module is a glob, as a waiver takes."""
+    columns = zip(*(f"{finding.module}".split(".") for finding in group), strict=True)
+    module = ".".join(parts[0] if len(set(parts)) == 1 else "*" for parts in columns)
+    more = f"and likewise in {plural(len(group) - 1, 'more layer')}"
+    return replace(group[0], module=module, message=f"{group[0].message} ({more})")
 
 
 def _names(cell: Cell, finding: Finding) -> list[object]:

@@ -120,3 +120,40 @@ def test_compilers_are_compared_with_eager_mode(layer, cases):
     )
     assert {cell.case for cell in results.cells if cell.status != "pass"} == cases
     assert len(results.cells) == 3
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.used, self.hidden = nn.Linear(4, 4), [nn.Linear(4, 4)]
+
+    def forward(self, x):
+        return self.hidden[0](self.used(x))
+
+
+def test_a_bug_in_a_repeated_block_is_one_finding():
+    def factory():
+        return nn.Sequential(*(Block() for _ in range(12))), (torch.randn(3, 4),)
+
+    (finding,) = nncompat.check(factory, targets="torch:cpu").findings
+    assert finding.module == "*.hidden"
+    assert finding.message.endswith("(and likewise in 11 more layers)")
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_stale"),
+    [
+        ('case = "script-runs-on-cuda"', False),
+        ('case = "same-results"', False),
+        ('case = "source-parses"', False),
+        ('target = "torch:scan"', False),
+        ('case = "model-builds"', True),
+        ('case = "model-bilds"', True),
+    ],
+)
+def test_a_waiver_for_another_command_is_not_stale(fields, is_stale, tmp_path, monkeypatch):
+    waiver = f'[[tool.nncompat.waivers]]\n{fields}\nreason = "It is meant."'
+    (tmp_path / "pyproject.toml").write_text(waiver)
+    monkeypatch.chdir(tmp_path)
+    results = nncompat.check(Block, targets="torch:cpu", keyword="model-builds")
+    assert bool(results.warnings) == is_stale

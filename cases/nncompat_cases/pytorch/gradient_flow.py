@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from nncompat import Blame, Example, Location, Trial
@@ -13,6 +14,7 @@ from nncompat_cases.pytorch._toolkit import (
     build_module,
     calling,
     model_case,
+    structure,
     torch,
     tracing,
     trees,
@@ -40,20 +42,18 @@ def _without_gradient(trial: Trial, example: Example) -> list[str]:
     return unreached
 
 
-def _holders(name: str) -> list[str]:
-    """The paths of the modules that a parameter is inside, outermost first."""
-    parts = name.split(".")
-    return [".".join(parts[:depth]) for depth in range(1, len(parts))]
+def _outermost_unreached(model: Any, unreached: list[str]) -> dict[str, str]:
+    """For each of these parameters, the largest module around it that gets no gradient at all."""
+    lost = set(map(model.get_parameter, unreached))
+    weights = model.named_parameters(remove_duplicate=False)
+    reached = (name for name, weight in weights if weight.requires_grad and weight not in lost)
+    live = {path for name in reached for path in structure.prefixes(name)}
+    return {name: next(p for p in structure.prefixes(name) if p not in live) for name in unreached}
 
 
-def _is_wholly_unreached(model: Any, path: str, unreached: list[str]) -> bool:
-    weights = model.get_submodule(path).named_parameters(path)
-    return all(name in unreached for name, weight in weights if weight.requires_grad)
-
-
-def _is_idle_expert(record: Trace, path: str) -> bool:
-    """Whether it is one of a list of layers among which the input chooses, and was not chosen."""
-    owner = record.model.get_submodule(path.rpartition(".")[0])
+def _holds_experts(record: Trace, path: str) -> bool:
+    """Whether it is a list of layers among which the input chooses, so that some may be idle."""
+    owner = record.model.get_submodule(path)
     if not isinstance(owner, torch.nn.ModuleList | torch.nn.ModuleDict):
         return False
     experts = set(owner.modules())
@@ -79,11 +79,11 @@ def _where_it_is_cut(record: Trace, flow: list[Op]) -> Op | None:
 
 def _second_use_of_a_twin(record: Trace, path: str) -> Op | None:
     """A layer of the same type that runs twice beside an unused one is likely a slip."""
-    modules = dict(record.model.named_modules())
-    for twin in modules[path.rpartition(".")[0]].children():
-        weight = next(twin.parameters(), None)
-        uses = [op for op in record.ops if any(tensor is weight for tensor in op.inputs)]
-        if type(twin) is type(modules.get(path)) and len(uses) > 1:
+    owner, _, name = path.rpartition(".")
+    siblings = dict(record.model.get_submodule(owner).named_children())
+    for twin in siblings.values():
+        uses = record.uses(next(twin.parameters(), None))
+        if type(twin) is type(siblings.get(name)) and len(uses) > 1:
             return uses[-1]
     return None
 
@@ -109,9 +109,9 @@ def _explain_unreached(
     if not any(t.is_floating_point() for t in trees.tensors(record.output).values()):
         trial.skip("the model returns no floating-point tensor")
     causes: dict[object, tuple[str, Location | None, dict[str, str]]] = {}
-    for name in unreached:
-        path = next((p for p in _holders(name) if _is_wholly_unreached(model, p, unreached)), name)
-        if not _is_idle_expert(record, path):
+    is_routed = cache(partial(_holds_experts, record))
+    for name, path in _outermost_unreached(model, unreached).items():
+        if not is_routed(path.rpartition(".")[0]):
             how, at = _why_unreached(record, name, path)
             _, _, paths = causes.setdefault(at or path, (how, at, {}))
             paths[name] = path
@@ -120,7 +120,7 @@ def _explain_unreached(
         first, *rest = paths.values()
         around = (
             p
-            for p in reversed(_holders(f"{first}."))
+            for p in reversed(structure.prefixes(first))
             if all(f"{r}.".startswith(f"{p}.") for r in rest)
         )
         holder = next(around, None)

@@ -23,17 +23,15 @@ def _strays(model: Any) -> dict[str, list[str]]:
     registered, found = set(model.parameters()), dict[str, list[str]]()
     attributes = structure.attributes(model)
     for name, tensor in structure.held_tensors(model).items():
-        if tensor.requires_grad and any(
-            w not in registered for w in calling.graph_leaves([tensor])
-        ):
-            holder = next(path for path in attributes if f"{name}.".startswith(f"{path}."))
+        if tensor.requires_grad and not registered.issuperset(calling.graph_leaves([tensor])):
+            holder = next(path for path in structure.prefixes(name) if path in attributes)
             found.setdefault(holder, []).append(name)
-    return found
+    return {path: names for path, names in found.items() if not _holds(attributes[path], model)}
 
 
-def _is_inside_another(model: Any, path: str) -> bool:
+def _holds(attribute: Any, model: Any) -> bool:
     """A reference back to something that holds the model, which is not the model's to register."""
-    held = trees.leaves(structure.attributes(model)[path])
+    held = trees.leaves(attribute)
     return any(isinstance(m, torch.nn.Module) and model in m.modules() for _, m in held)
 
 
@@ -46,10 +44,7 @@ def _is_inside_another(model: Any, path: str) -> bool:
 )
 def weights_are_registered(trial: Trial) -> None:
     """Every trainable tensor that the model holds is among its parameters."""
-    model = build_module(trial).model
-    strays = {
-        path: names for path, names in _strays(model).items() if not _is_inside_another(model, path)
-    }
+    strays = _strays(build_module(trial).model)
     message = "parameters() lacks {}, so no optimiser, checkpoint or cast reaches it"
     trial.expect_none(
         (message.format(summarise(names)), {"module": path}) for path, names in strays.items()
@@ -59,6 +54,7 @@ def weights_are_registered(trial: Trial) -> None:
 def _made_or_hidden(example: Example, known: set[Any], training: bool) -> dict[Any, Any]:
     """The parameters and stateful layers that a call uses but `known` lacks, with their cause."""
     record, found = tracing.observe(example, training), dict[Any, Any]()
+    paths = structure.paths_by_memory(example.model)
     for op in record.ops:
         stray: list[Any] = [
             t for t in op.inputs if isinstance(t, torch.nn.Parameter) and t.requires_grad
@@ -67,7 +63,7 @@ def _made_or_hidden(example: Example, known: set[Any], training: bool) -> dict[A
             stray += op.layer.buffers(recurse=False) if op.layer not in known else ()
         for tensor in stray:
             if tensor not in known:
-                path = structure.path_of(example.model, tensor)
+                path = paths.get(structure.memory_of(tensor))
                 hidden_layer = op.layer is not None and op.layer not in known
                 at = origins.made(op.layer) if op.layer is not None and hidden_layer else op.at
                 found.setdefault(origins.locate(example.model, path) if path else at, path)

@@ -7,9 +7,10 @@ from torch.optim import Optimizer
 
 from nncompat import locations
 from nncompat.frameworks.torch import structure
+from nncompat.frameworks.torch.trees import tensors_in
 from nncompat.locations import Location
 from nncompat.simulation import asking, stacks
-from nncompat.simulation.marks import CUDA, Place, device_of, place_of, tensors_in
+from nncompat.simulation.marks import CUDA, Place, device_of, place_of
 
 _FOLLOW = (
     "Make it on the device of the tensors that it meets, with device=x.device or .to(x.device)."
@@ -44,9 +45,8 @@ def _kept_as(model: nn.Module, place: Place) -> tuple[str, bool] | None:
     if path is None or path in registered:
         return (path, True) if path else None
     # For a tensor inside a list or a dict, that container is the attribute.
-    return next(
-        key for key in structure.attributes(model) if f"{path}.".startswith(f"{key}.")
-    ), False
+    attributes = structure.attributes(model)
+    return next(key for key in structure.prefixes(path) if key in attributes), False
 
 
 def made_at(place: Place) -> Location | None:

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from nncompat.frameworks.torch.trees import tensors_in
 from nncompat.simulation import autocast, devices, kernels, marks, mixing, rules, stacks
-from nncompat.simulation.marks import HOST, UNKNOWN, Place, place_of, settle, tensors_in
+from nncompat.simulation.marks import HOST, UNKNOWN, Place, place_of, settle
 from nncompat.simulation.session import active
 
 __tracebackhide__ = True

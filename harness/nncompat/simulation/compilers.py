@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from nncompat.simulation import marks, mode, session
+from nncompat.frameworks.torch.trees import tensors_in
+from nncompat.simulation import mode, session
 from nncompat.simulation.marks import HOST, device_of
 from nncompat.simulation.patching import Patches
 
@@ -30,7 +31,7 @@ def _can_force_eager() -> bool:
 
 def _export(original: Callable[..., Any], module: Any, *args: Any, **kwargs: Any) -> Any:
     weights = module.parameters() if isinstance(module, torch.nn.Module) else ()
-    tensors = marks.tensors_in([*weights, *tree_leaves((args, kwargs))])
+    tensors = tensors_in([*weights, *tree_leaves((args, kwargs))])
     if any(device_of(tensor) is not HOST for tensor in tensors):
         session.current().refuse("torch.export from a GPU")
     return original(module, *args, **kwargs)

@@ -15,6 +15,7 @@ from torch.autograd.function import BackwardCFunction
 from torch.utils import checkpoint
 from torch.utils.hooks import BackwardHook
 
+from nncompat.frameworks.torch.trees import tensors_in
 from nncompat.simulation import calls, marks, session, strays
 from nncompat.simulation.blaming import cause_of
 from nncompat.simulation.calls import Arguments, Function, Handler, Keywords
@@ -110,7 +111,7 @@ def _grad(func: Function, args: Arguments, kwargs: Keywords) -> Any:
 
 def _apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = _PLAIN_APPLY.__get__(None, cls)(*args, **kwargs)
-    for output in marks.tensors_in([result]) if session.active else ():
+    for output in tensors_in([result]) if session.active else ():
         if getattr(output.grad_fn, _PLACES, None) == ([], []):
             setattr(output.grad_fn, _PLACES, (_places(args), _places(result)))
     return result

@@ -1,7 +1,7 @@
 """Where a tensor is. The mark is on its storage, so that views share it."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -106,16 +106,6 @@ def gradients_go_to(place: Place) -> None:
     """Backward is crossing to another device."""
     if _unseen.only_gradients:
         _unseen.place = place
-
-
-def tensors_in(values: Iterable[Any]) -> list[Tensor]:
-    found = []
-    for value in values:
-        if isinstance(value, Tensor):
-            found.append(value)
-        elif isinstance(value, (list, tuple)):
-            found += tensors_in(value)
-    return found
 
 
 def settle(tensor: Tensor, place: Place) -> None:

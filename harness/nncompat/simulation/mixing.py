@@ -8,8 +8,9 @@ from torch import Tensor
 from torch._C import DispatchKey, DispatchKeySet
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from nncompat.frameworks.torch.trees import tensors_in
 from nncompat.simulation import kernels, marks, rules, strays
-from nncompat.simulation.marks import HOST, Place, place_of, tensors_in
+from nncompat.simulation.marks import HOST, Place, place_of
 from nncompat.simulation.rules import Operand
 
 # An operation makes its temporaries on its operand's device, but here that is "cpu" for all.

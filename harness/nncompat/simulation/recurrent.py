@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from nncompat.frameworks.torch.trees import tensors_in
 from nncompat.simulation import calls, generators, marks, mixing, stacks, strays
 from nncompat.simulation.calls import Arguments, Function, Handler, Keywords
 from nncompat.simulation.marks import CUDA, HOST, device_of, place_of
@@ -38,7 +39,7 @@ def _layer(func: Function, args: Arguments, kwargs: Keywords) -> Any:
     name, is_packed = calls.name_of(func), not isinstance(args[3], bool)
     if is_packed:
         _require_on_host("batch_sizes", args[1])
-    input, *state = marks.tensors_in((args[0], *args[1 + is_packed :]))
+    input, *state = tensors_in((args[0], *args[1 + is_packed :]))
     other = next((t for t in state if device_of(t) is not device_of(input)), input)
     kind = "parameter" if any(other is weight for weight in args[2 + is_packed]) else "hidden"
     message = (
@@ -66,7 +67,7 @@ def _differentiable_once(input: Tensor) -> Tensor:
     def refuse_again(gradient: Tensor | None) -> None:
         error = NotImplementedError("Double backwards is not supported for CuDNN RNNs")
         strays.report_in_backward(
-            marks.tensors_in([gradient]), error, f"Before a penalty, {_NO_CUDNN}", stack
+            tensors_in([gradient]), error, f"Before a penalty, {_NO_CUDNN}", stack
         )
 
     alias.register_hook(refuse_again)

@@ -58,14 +58,14 @@ def current() -> Simulation:
     return active[-1]
 
 
-def require_pytorch() -> None:
+def require_pytorch(oldest: str = OLDEST_PYTORCH) -> None:
     try:
         import torch
     except ImportError as error:
         reason = f"PyTorch cannot be imported ({error})"
         raise Unavailable(reason, "Install nncompat's `torch` extra.") from error
-    if torch.__version__ < OLDEST_PYTORCH:
-        remedy = f"Install PyTorch {OLDEST_PYTORCH} or later to simulate CUDA."
+    if torch.__version__ < oldest:
+        remedy = f"Install PyTorch {oldest} or later."
         raise Unavailable(f"PyTorch is {torch.__version__}", remedy)
 
 

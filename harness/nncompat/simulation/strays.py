@@ -72,11 +72,16 @@ def report_in_backward(
 def report_mixed(what: str, tensors: list[Tensor], message: str | None = None) -> Place:
     """Blames those that are not where the rest of the program is. Returns that place."""
     places = [place_of(tensor) for tensor in tensors]
-    home = session.current().home or CUDA
+    simulation = session.current()
+    home = simulation.home or CUDA
     right = min(places, key=lambda place: (place.device is not home, place.device is not HOST))
     wrong = [
         t for t, place in zip(tensors, places, strict=True) if place.device is not right.device
     ]
+    # Finding a cause searches the model, and each of its layers may have the same stray.
+    encounter = stacks.capture(1), *((p.origin, p.role) for p in map(place_of, wrong)), right.device
+    if encounter in simulation.causes:
+        return right
     first, second = sorted(map(str, (right.device, device_of(wrong[0]))), key="cpu".__eq__)
     error = RuntimeError(
         message
@@ -85,4 +90,5 @@ def report_mixed(what: str, tensors: list[Tensor], message: str | None = None) -
     )
     meeting = f"meets one on {right.device} in {what}"
     report(error, *dict.fromkeys(cause_of(tensor, meeting) for tensor in wrong))
+    simulation.causes.add(encounter)
     return right

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils._device import _device_constructors
 
+from nncompat.frameworks.torch.trees import tensors_in
 from nncompat.simulation import calls, devices, generators, marks, mixing, session, strays, typed
 from nncompat.simulation.calls import Arguments, Function, Handler, Keywords
 from nncompat.simulation.marks import CUDA, HOST, device_of, place_of
@@ -150,9 +151,9 @@ def _source(name: str, args: Arguments, kwargs: Keywords) -> Tensor | None:
     """The tensor whose device a factory takes, if it is given none."""
     first = calls.argument(args, kwargs, 0, "input" if name.endswith("_like") else "data")
     if name.startswith("sparse_"):
-        return next(reversed(marks.tensors_in(args)), kwargs.get("values"))
+        return next(reversed(tensors_in(args)), kwargs.get("values"))
     if name == "nested_tensor":
-        return next(iter(marks.tensors_in(args)), None)
+        return next(iter(tensors_in(args)), None)
     follows = name in _FROM_DATA or name.startswith("new") or name.endswith(("_like", "_to_copy"))
     found = first if follows else kwargs.get("out")
     return found if isinstance(found, Tensor) else None
@@ -161,7 +162,7 @@ def _source(name: str, args: Arguments, kwargs: Keywords) -> Tensor | None:
 def _sparse_parts(name: str, args: Arguments, device: torch.device, is_given: bool) -> Arguments:
     if is_given:
         return tuple(_moved(part, device) if isinstance(part, Tensor) else part for part in args)
-    if parts := marks.tensors_in(args):
+    if parts := tensors_in(args):
         mixing.agree(name, parts)
     return args
 

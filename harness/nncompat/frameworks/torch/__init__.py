@@ -43,18 +43,11 @@ class TorchFramework(Framework):
     package = "torch"
 
     def __init__(self, backend: str) -> None:
-        try:
-            version = torch.__version__
-        except ImportError as error:
-            reason = f"PyTorch cannot be imported ({error})"
-            raise Unavailable(reason, "Install nncompat's `torch` extra.") from error
-        oldest = "2.1" if backend == "export" else "2.0"
-        if version < oldest:
-            raise Unavailable(f"PyTorch is {version}", f"Install PyTorch {oldest} or later.")
+        session.require_pytorch("2.1" if backend == "export" else "2.0")
         self.backend = backend
         self.where = torch.device("cuda" if backend in ("cuda", _SIMULATED) else "cpu")
         self._simulation, self._for_good = session.Simulation(), ExitStack()
-        self.versions = {"torch": str(version), "numpy": sys.modules["numpy"].__version__}
+        self.versions = {"torch": str(torch.__version__), "numpy": sys.modules["numpy"].__version__}
         self.device = "CPU"
         if backend == _SIMULATED:
             with session.simulate_cuda():  # It rests on private parts, which a release may change.

@@ -5,6 +5,7 @@ import io
 import pickle
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 from types import MethodType
 from typing import Any
 
@@ -21,6 +22,11 @@ _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks")
 
 def join(path: str, name: str) -> str:
     return f"{path}.{name}" if path else name
+
+
+def prefixes(path: str) -> list[str]:
+    """The paths that lead to this one, outermost first, and itself."""
+    return list(accumulate(path.split("."), join))
 
 
 def attributes(model: nn.Module) -> dict[str, Any]:
@@ -62,10 +68,14 @@ def addresses(model: nn.Module) -> dict[str, Hashable]:
     return {name: memory_of(t) for name, t in (*model.named_parameters(), *model.named_buffers())}
 
 
+def paths_by_memory(model: nn.Module) -> dict[Hashable, str]:
+    held = dict(model.named_parameters()) | held_tensors(model)
+    return {memory_of(tensor): name for name, tensor in reversed(held.items())}
+
+
 def path_of(model: nn.Module, tensor: torch.Tensor) -> str | None:
     """Where the model keeps `tensor`, or a view of it."""
-    held = dict(model.named_parameters()) | held_tensors(model)
-    return next((name for name, t in held.items() if memory_of(t) == memory_of(tensor)), None)
+    return paths_by_memory(model).get(memory_of(tensor))
 
 
 def float_type(model: nn.Module) -> torch.dtype:

@@ -1,8 +1,11 @@
 """A record of the operations in a forward pass, each with the user's line. Used to find causes."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from heapq import heappop, heappush
 from types import FrameType
 from typing import Any
 
@@ -14,6 +17,7 @@ from nncompat import locations
 from nncompat.errors import NotApplicable, describe
 from nncompat.frameworks import Example
 from nncompat.frameworks.torch import calling, origins
+from nncompat.frameworks.torch.trees import tensors_in
 from nncompat.locations import Blame, Location
 
 _LEAVING_TORCH = {"item", "tolist", "numpy", "__array__", "__float__", "__setitem__"}
@@ -36,14 +40,6 @@ class Op:
     def argument(self, position: int, *names: str, default: Any = None) -> Any:
         given = (self.kwargs[name] for name in names if name in self.kwargs)
         return next(given, self.args[position] if position < len(self.args) else default)
-
-
-def _tensors(value: Any) -> Iterator[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _tensors(item)
 
 
 def _version(tensor: torch.Tensor) -> int:
@@ -70,6 +66,7 @@ class Trace(TorchFunctionMode):
         self.error: Exception | None = None
         self.output: Any = None
         self._producers: dict[int, Op] = {}
+        self._uses: defaultdict[int, list[int]] = defaultdict(list)  # Positions in `ops`.
         self._no_grad_at: Location | None = None
         self.last_switch: Location | None = None  # Of the gradient mode.
 
@@ -83,7 +80,7 @@ class Trace(TorchFunctionMode):
         if name == "_set_grad_enabled":
             self.last_switch = locations.caller()
             self._no_grad_at = self.last_switch if torch.is_grad_enabled() else self._no_grad_at
-        inputs = list(_tensors([args, list(kwargs.values())]))
+        inputs = tensors_in([*args, *kwargs.values()])
         no_grad_at = None if torch.is_grad_enabled() else self._no_grad_at
         op = Op(name, args, kwargs, inputs, locations.caller(), *_running_layer(), no_grad_at)
         versions = [_version(tensor) for tensor in inputs]
@@ -91,9 +88,11 @@ class Trace(TorchFunctionMode):
         result = func(*args, **kwargs)
         self.failed = None
         op.written = [t for t, v in zip(inputs, versions, strict=True) if _version(t) != v]
-        op.outputs = list(_tensors(result)) or op.written
+        op.outputs = tensors_in([result]) or op.written
         op.nodes = [tensor.grad_fn for tensor in op.outputs]
         if op.outputs or name in _LEAVING_TORCH:
+            for key in set(map(id, inputs)):
+                self._uses[key].append(len(self.ops))
             self.ops.append(op)
         for tensor in op.outputs:
             if not any(tensor is each for each in inputs):
@@ -105,11 +104,18 @@ class Trace(TorchFunctionMode):
 
     def downstream(self, *sources: torch.Tensor) -> Iterator[Op]:
         """The operations that the values of `sources` flow through."""
-        reached = set(map(id, sources))
-        for op in self.ops:
-            if any(id(tensor) in reached for tensor in op.inputs):
-                reached.update(map(id, op.outputs))
-                yield op
+        pending = sorted(index for tensor in sources for index in self._uses[id(tensor)])
+        reached, last = set(map(id, sources)), -1
+        while pending:
+            if (index := heappop(pending)) > last:
+                yield (op := self.ops[last := index])
+                for key in set(map(id, op.outputs)) - reached:
+                    reached.add(key)
+                    for use in self._uses[key]:
+                        heappush(pending, use)
+
+    def uses(self, tensor: torch.Tensor | None) -> list[Op]:
+        return [self.ops[index] for index in self._uses[id(tensor)]]
 
     def ops_by_node(self) -> dict[Any, Op]:
         """The operation behind each node of the autograd graph."""
@@ -122,11 +128,15 @@ class Trace(TorchFunctionMode):
                     pending += [child for child, _ in node.next_functions]
         return found
 
+    @cached_property
+    def _paths(self) -> dict[int, str]:
+        return {id(module): path for path, module in self.model.named_modules()}
+
     def blame(self, op: Op | None, setting: bool = False) -> Blame:
         """The line of `op`, or if a `setting` of PyTorch's layer is at fault, the layer's own."""
         if op is None:
             return {}
-        path = next((path for path, m in self.model.named_modules() if m is op.layer), None)
+        path = self._paths.get(id(op.layer))
         constructor = origins.made(op.layer) if op.layer is not None and op.in_library else None
         return {"at": (constructor if setting else None) or op.at or constructor, "inside": path}
 

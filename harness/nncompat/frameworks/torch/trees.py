@@ -2,7 +2,7 @@
 
 import random
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import fields, is_dataclass
@@ -59,6 +59,17 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 def tensors(value: Any, path: str = "") -> dict[str, torch.Tensor]:
     return {name: leaf for name, leaf in leaves(value, path) if isinstance(leaf, torch.Tensor)}
+
+
+def tensors_in(values: Iterable[Any]) -> list[torch.Tensor]:
+    """Quickly, and only inside lists and tuples, as an operation takes them."""
+    found = []
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            found.append(value)
+        elif isinstance(value, (list, tuple)):
+            found += tensors_in(value)
+    return found
 
 
 def is_dense(tensor: torch.Tensor) -> bool:
