@@ -17,7 +17,6 @@ from nncompat_cases.pytorch._toolkit import (
     is_stochastic,
     model_case,
     placing,
-    torch,
     tracing,
     trees,
 )
@@ -105,9 +104,8 @@ def moved_model_matches(trial: Trial) -> None:
         trial.skip("it draws random numbers, which differ between devices")
     with _belonging_on(marks.HOST), trial.catching("on the CPU, the forward pass"):
         expected = trial.outputs(trial.build(host=True))
-    with torch.backends.cudnn.flags(True, allow_tf32=False):
-        actual = trial.outputs(trial.build())
-        expect_same_outputs(trial, actual, expected, "the GPU's output differs from the CPU's")
+    actual = trial.outputs(trial.build())
+    expect_same_outputs(trial, actual, expected, "the GPU's output differs from the CPU's")
 
 
 @model_case(

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         initialising,
         origins,
         placing,
+        precision,
         structure,
         trees,
     )
@@ -30,10 +31,14 @@ if TYPE_CHECKING:
     from nncompat.results import Finding
 else:
     torch = lazy_import("torch")
-    blame, calling, initialising, origins, placing, structure, trees = (
-        lazy_import(f"{__name__}.{name}")
-        for name in ("blame", "calling", "initialising", "origins", "placing", "structure", "trees")
-    )
+    blame = lazy_import(f"{__name__}.blame")
+    calling = lazy_import(f"{__name__}.calling")
+    initialising = lazy_import(f"{__name__}.initialising")
+    origins = lazy_import(f"{__name__}.origins")
+    placing = lazy_import(f"{__name__}.placing")
+    precision = lazy_import(f"{__name__}.precision")
+    structure = lazy_import(f"{__name__}.structure")
+    trees = lazy_import(f"{__name__}.trees")
 
 _COMPILERS = ("compile", "export")
 _SIMULATED = "cuda-sim"
@@ -106,6 +111,8 @@ class TorchFramework(Framework):
                 self._simulation = session.Simulation(keep_going=True)
                 # The caller's other tests share what is imported here.
                 stack.enter_context(session.simulating(self._simulation, imports_see_it=False))
+            if self.backend == "cuda":
+                stack.enter_context(precision.without_tf32())
             gpus = [torch.cuda.current_device()] if self.where.type == "cuda" else []
             stack.enter_context(torch.random.fork_rng(gpus))
             stack.enter_context(torch.enable_grad())
