@@ -22,6 +22,7 @@ from nncompat_cases._weights import (
 from nncompat_cases.flattening import FLATTENS
 from nncompat_cases.numerics import gradients_are_finite
 from nncompat_cases.prerequisites import WHOLE
+from nncompat_cases.pytorch.memory import memory_is_initialised
 from nncompat_fixtures import LANGUAGE_MODEL, SEQ2SEQ, SIAMESE
 
 
@@ -47,6 +48,7 @@ def tensors_are_saved_alone() -> Iterator[None]:
     subjects=[SIAMESE, LANGUAGE_MODEL],
     any_model=True,
     requires=WHOLE,
+    spoiled_by=[memory_is_initialised],  # Two outputs would then agree or not by chance.
     fault=tensors_are_saved_alone,
 )
 def save_and_load(trial: Trial) -> None:

@@ -74,6 +74,7 @@ class Case:
     requires: Sequence[Case]
     fault: Fault | None
     limits: Sequence[Limit]
+    spoiled_by: Sequence[Case] = ()
 
     def runs_on(self, framework: str, backend: str) -> bool:
         return self.frameworks is None or not {framework, f"{framework}:{backend}"}.isdisjoint(
@@ -95,6 +96,7 @@ def case(
     any_model: bool = False,
     frameworks: Sequence[str] | None = None,
     requires: Sequence[Case] = (),
+    spoiled_by: Sequence[Case] = (),
     fault: Fault | None = None,
     limits: Sequence[Limit] = (),
 ) -> Callable[[Callable[[Trial], None]], Case]:
@@ -102,7 +104,8 @@ def case(
 
     `run` examines each of `subjects`, and `check` runs the cases that hold for `any_model`.
     `frameworks` lists frameworks or whole targets, by default all. The cell is blocked if a case
-    that it `requires` fails. `fix` is for the findings that give none of their own.
+    that it `requires` fails or is blocked, and if one that it is `spoiled_by` fails. `fix` is for
+    the findings that give none of their own.
     """
 
     def declare(function: Callable[[Trial], None]) -> Case:
@@ -120,6 +123,7 @@ def case(
             any_model=any_model,
             frameworks=frameworks,
             requires=requires,
+            spoiled_by=spoiled_by,
             fault=fault,
             limits=limits,
         )

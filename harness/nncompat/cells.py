@@ -49,9 +49,11 @@ def _decide(key: CellKey, session: Session) -> Cell:
         return key.cell(Status.UNAVAILABLE, f"{target.reason}. {target.remedy}")
     if reason := _why_inapplicable(key):
         return key.cell(Status.NOT_APPLICABLE, reason)
-    for case in key.case.requires:
+    for case in (*key.case.requires, *key.case.spoiled_by):
         earlier = run_cell(key.sibling(case), session)
-        is_broken = earlier.findings or earlier.status is Status.BLOCKED
+        is_broken = earlier.findings or (
+            earlier.status is Status.BLOCKED and case in key.case.requires
+        )
         if is_broken and key.sibling(case) not in session.ran_through:
             return _blocked(key, earlier)
     execution = session.execute(key)

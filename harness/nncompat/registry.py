@@ -56,7 +56,7 @@ def cases() -> dict[str, Case]:
 
     def add(case: Case, entry: EntryPoint) -> None:
         if case.id not in found:
-            for earlier in case.requires:
+            for earlier in (*case.requires, *case.spoiled_by):
                 add(earlier, entry)
         if found.setdefault(case.id, case) is not case:
             raise BadPlugin(entry, f"defines the case {case.id} a second time")

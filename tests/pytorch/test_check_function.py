@@ -157,3 +157,17 @@ def test_a_waiver_for_another_command_is_not_stale(fields, is_stale, tmp_path, m
     monkeypatch.chdir(tmp_path)
     results = nncompat.check(Block, targets="torch:cpu", keyword="model-builds")
     assert bool(results.warnings) == is_stale
+
+
+class Uninitialised(nn.Linear):
+    def forward(self, x):
+        return super().forward(x) + torch.empty(2)
+
+
+@pytest.mark.parametrize(("width", "status"), [(2, "blocked"), (5, "pass")])
+def test_saving_is_judged_even_if_the_model_does_not_run_but_never_by_chance(width, status):
+    def factory():
+        return Uninitialised(2, 2), (torch.ones(3, width),)
+
+    results = nncompat.check(factory, targets="torch:cpu", keyword="save-and-load")
+    assert (results.cells[-1].case, results.cells[-1].status) == ("save-and-load", status)
