@@ -15,6 +15,24 @@ EFFICIENT_ATTENTION = """
 with nn.attention.sdpa_kernel(nn.attention.SDPBackend.EFFICIENT_ATTENTION):
     y = F.scaled_dot_product_attention(*[dev([[X]])] * 3, dropout_p=0.1)
 y"""
+ATTENTION = """
+with nn.attention.sdpa_kernel(nn.attention.SDPBackend.{}_ATTENTION):
+    y = F.scaled_dot_product_attention(*[dev([[X]]).{}()] * 3, {})
+y"""
+SCALED = """
+w, scaler = dev(V).{}().requires_grad_(), torch.amp.GradScaler()
+scaler.scale(w.sum()).backward()
+scaler.step(torch.optim.SGD([w]))
+w"""
+DETERMINISTIC = """
+torch.use_deterministic_algorithms(True)
+try: y = {}
+finally: torch.use_deterministic_algorithms(False)
+y"""
+TIMED = """
+start, end = torch.cuda.Event({0}), torch.cuda.Event({0})
+start.record(), end.record()
+start.elapsed_time(end)"""
 MODULE_HOOK = """
 m = move(nn.Linear(3, 2))
 m.register_full_backward_hook(lambda *_: (torch.zeros(2, 3),))
@@ -81,6 +99,26 @@ def test_the_autocast_tables_hold_all_of_pytorchs(torch):
         (SAVED_ON_THE_HOST, "raises"),
         (GRADIENT_PENALTY, "raises"),
         (HOOK_BEFORE_A_HOST_LOSS, "dev"),
+        (SCALED.format("bfloat16"), "raises"),
+        (SCALED.format("float"), "dev"),
+        (ATTENTION.format("FLASH", "float", ""), "raises"),
+        (ATTENTION.format("FLASH", "half", ""), "dev"),
+        (ATTENTION.format("FLASH", "half", "dev([[True]])"), "raises"),
+        (ATTENTION.format("EFFICIENT", "double", ""), "raises"),
+        (ATTENTION.format("CUDNN", "bfloat16", "dev([[True]])"), "dev"),
+        (DETERMINISTIC.format("dev(V).median(0)"), "raises"),
+        (DETERMINISTIC.format("dev(V).median()"), "dev"),
+        (DETERMINISTIC.format("host(V).histc()"), "host"),
+        (DETERMINISTIC.format("dev(V).histc()"), "raises"),
+        (DETERMINISTIC.format("dev([1, 1, 0]).bincount(dev(V))"), "raises"),
+        (TIMED.format(True), "value"),
+        (TIMED.format(False), "raises"),
+        ("dev(X).new(host(V))", "raises"),
+        ("torch.linalg.lstsq(dev(X).T, dev(X).T, driver='gelsd')", "raises"),
+        ("torch.linalg.svd(dev(X), driver='gesvdj')", "dev"),
+        ("torch.sparse.mm(dev(X).long().to_sparse(), dev(X).long().T)", "raises"),
+        ("torch.sparse.mm(dev(X).to_sparse(), dev(X).T)", "dev"),
+        ("torch.distributions.Dirichlet(dev(V).half()).sample()", "dev"),
         ("torch.einsum('ij,j', dev(X), host(V))", "raises"),
         ("torch.einsum('ij,kj', dev([[1]]).expand(2, 2), dev([[1]]).expand(2, 2))", "raises"),
         ("torch.select_scatter(dev(X), host(V), 0, 0)", "dev"),
@@ -111,4 +149,6 @@ def test_the_autocast_tables_hold_all_of_pytorchs(torch):
 def test_calls_that_were_not_measured_follow_pytorchs_source(call, outcome, gpu):
     found = runpy.run_path(BENCHMARK)["outcome_of"](call)
     assert found["outcome"] == outcome, found
-    assert re.search("device|cuda|implemented|scalar type|CuDNN", found.get("error", "device"))
+    assert re.search(
+        "(?i)device|cuda|implemented|scalar type|CuDNN|timing", found.get("error", "device")
+    )

@@ -121,9 +121,6 @@ def compute_if_supported(func: Function, args: Arguments, kwargs: Keywords) -> A
     if operands and kernels.may_be_missing(name_of(func), operands[0]):
         return compute_watched(func, args, kwargs, operands)
     result = compute(func, args, kwargs)
-    if (
-        torch.are_deterministic_algorithms_enabled()
-        and not torch.is_deterministic_algorithms_warn_only_enabled()
-    ):
+    if kernels.must_be_deterministic():
         kernels.require_deterministic(tensors_in([result]))
     return result

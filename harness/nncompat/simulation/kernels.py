@@ -28,7 +28,7 @@ _CPU_ONLY = {"histogram", "_histogramdd_bin_edges", "_histogramdd_from_bin_cts"}
 _NONDETERMINISTIC = re.compile(r"AvgPool3D|AdaptiveAvgPool[23]D|AdaptiveMaxPool2D|GridSampler")
 _CUDA_ONLY_IN_HALF = re.compile(
     r"avg_pool3d|multi(label)?_margin_loss|rrelu_?|polygamma_?|round_?|interpolate"
-    r"|local_response_norm|lp_pool3d"
+    r"|local_response_norm|lp_pool3d|_sample_dirichlet|_standard_gamma"
 )
 
 
@@ -52,14 +52,23 @@ def require_kernel(op: str, operand: Tensor) -> None:
         strays.report_call(error, "Convert its operands with .float().")
 
 
+def must_be_deterministic() -> bool:
+    is_lenient = torch.is_deterministic_algorithms_warn_only_enabled()
+    return torch.are_deterministic_algorithms_enabled() and not is_lenient
+
+
+def not_deterministic(name: str) -> tuple[Exception, str]:
+    """The error, and its fix."""
+    error = RuntimeError(f"{name} does not have a deterministic implementation on CUDA")
+    return error, "Compute it another way, or give use_deterministic_algorithms warn_only=True."
+
+
 def require_deterministic(results: list[Tensor]) -> None:
     """Under `use_deterministic_algorithms`, CUDA refuses the derivatives that add with atomics."""
     for result in results:
         node = result.grad_fn.name() if result.grad_fn else ""
         if _NONDETERMINISTIC.match(node) and device_of(result) is CUDA:
-            error = RuntimeError(f"{node} does not have a deterministic implementation on CUDA")
-            fix = "Use another layer, or give use_deterministic_algorithms warn_only=True."
-            strays.report_in_backward([result], error, fix, stacks.capture(1))
+            strays.report_in_backward([result], *not_deterministic(node), stacks.capture(1))
 
 
 def report_mixed_types(expected: torch.dtype, found: torch.dtype) -> None:
@@ -97,6 +106,8 @@ def without_cpu_kernel(
     if re.search("No viable backend|No available kernel", text):  # Only CUDA's were allowed.
         with sdpa_kernel(SDPBackend.MATH):
             return func(*args, **kwargs)
+    if "keyword argument `driver=` is only supported on CUDA" in text:
+        return func(*args, **{**kwargs, "driver": None})
     if name == "histc" and "not implemented for" in text and not args[0].is_floating_point():
         return func(args[0].double(), *args[1:], **kwargs).to(args[0].dtype)
     if re.search(r"not implemented for '(Half|BFloat16)'", text):

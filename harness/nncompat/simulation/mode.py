@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from nncompat.simulation import (
     marks,
     readouts,
     recurrent,
+    restrictions,
     transfers,
 )
 from nncompat.simulation.calls import Arguments, Function, Handler, Keywords
@@ -77,6 +79,11 @@ def _choose(func: Function) -> Handler:
     return calls.compute_if_supported if kernels.SUSPECTS.fullmatch(name) else calls.compute
 
 
+def _handler_of(func: Function) -> Handler:
+    rule = restrictions.RULES.get(calls.name_of(func))
+    return partial(restrictions.checked, rule, _choose(func)) if rule else _choose(func)
+
+
 class _Mode(TorchFunctionMode):
     def __torch_function__(
         self, func: Function, types: Any, args: Any = (), kwargs: Any = None
@@ -84,7 +91,7 @@ class _Mode(TorchFunctionMode):
         kwargs = kwargs or {}
         if not active:  # In a thread that has outlived the simulation.
             return func(*args, **kwargs)
-        handler = _handlers.get(func) or _handlers.setdefault(func, _choose(func))
+        handler = _handlers.get(func) or _handlers.setdefault(func, _handler_of(func))
         if kwargs and handler is calls.compute and kwargs.get("device") is not None:
             handler = transfers.create
         try:

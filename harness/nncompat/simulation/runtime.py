@@ -53,13 +53,16 @@ def _nothing(*args: Any, **kwargs: Any) -> None:
 
 
 class Event:
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._time = time.perf_counter()
+    def __init__(self, enable_timing: bool = False, *args: Any, **kwargs: Any) -> None:
+        self._is_timed, self._time = enable_timing, 0.0
 
     def record(self, stream: Any = None) -> None:
         self._time = time.perf_counter()
 
     def elapsed_time(self, end_event: "Event") -> float:
+        if not all(event._is_timed and event._time for event in (self, end_event)):
+            error = ValueError("Both events must be made with enable_timing=True, and recorded")
+            strays.report_call(error, "Make each with enable_timing=True, and call record() on it.")
         return 1000 * (end_event._time - self._time)
 
     def query(self) -> bool:

@@ -131,6 +131,8 @@ def create(func: Function, args: Arguments, kwargs: Keywords) -> Any:
     pinned = kwargs.get("pin_memory")
     kwargs = {**kwargs, "pin_memory": False} if pinned else kwargs
     kwargs = kwargs if spec is None else {**kwargs, "device": "cpu"}
+    if name == "new" and len(given := tensors_in(args)) > 1:
+        mixing.agree("new", given[:2])
     data = args[0] if args else None
     is_elsewhere = isinstance(data, Tensor) and device_of(data) is not device
     if name in _FROM_DATA and (
