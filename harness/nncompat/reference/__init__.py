@@ -16,9 +16,10 @@ if TYPE_CHECKING:
         SharingError,
         UnsupportedType,
     )
+    from nncompat.reference.joining import concatenate, stack
     from nncompat.reference.loading import load
     from nncompat.reference.random import generator, manual_seed
-    from nncompat.reference.tensors import Tensor, concatenate, stack
+    from nncompat.reference.tensors import Tensor
     from nncompat.reference.values import Value, detach, map_tensors, tensor, tensors_in
 
 __all__ = [
@@ -44,7 +45,7 @@ __all__ = [
     "tensors_in",
 ]
 
-_HOMES = ("errors", "backends", "random", "tensors", "values", "loading")
+_HOMES = ("errors", "backends", "random", "tensors", "joining", "values", "loading")
 
 
 def __dir__() -> list[str]:

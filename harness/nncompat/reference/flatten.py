@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 from nncompat.reference import layout
 from nncompat.reference.errors import SharingError
 from nncompat.reference.footprint import Footprint, by_storage, window
+from nncompat.reference.joining import concatenate
 from nncompat.reference.layout import Shape
 from nncompat.reference.parameter import Parameter
 from nncompat.reference.storage import Storage
-from nncompat.reference.tensors import Tensor, concatenate
+from nncompat.reference.tensors import Tensor
 from nncompat.reference.values import tensor
 from nncompat.reference.view import View
 

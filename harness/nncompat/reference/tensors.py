@@ -1,8 +1,7 @@
-"""Tensors: views that compute. Arguments are checked here, so that kernels need not."""
+"""Tensors: views that compute."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from math import prod
 from typing import Any, Self
 
@@ -12,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from nncompat.reference import layout
 from nncompat.reference.backends import Backend, get_backend
 from nncompat.reference.layout import Shape, describe, resolve
+from nncompat.reference.operands import check_backend, check_type, operand
 from nncompat.reference.storage import BYTE, LONG, DType, Storage, element_type
 from nncompat.reference.view import View
 
@@ -99,38 +99,13 @@ class Tensor(View):
         values = np.array2string(self.numpy(), separator=", ", prefix="tensor(")
         return f"tensor({values}, dtype={self.dtype}, backend={self.backend.name!r})"
 
-    # Argument checks
-
-    def _check_backend(self, other: Tensor) -> None:
-        if not isinstance(other, Tensor):
-            raise TypeError(f"expected a tensor, not {type(other).__name__}")
-        if other.storage.backend is not self.storage.backend:
-            raise TypeError(f"tensors on {self.backend.name} and {other.backend.name} cannot mix")
-
-    def _check_type(self, other: Tensor, dtype: DType | None = None) -> None:
-        self._check_backend(other)
-        expected = self.storage.dtype if dtype is None else dtype
-        if other.storage.dtype != expected:
-            raise TypeError(f"a tensor of {other.dtype} is given where one of {expected} is due")
-
-    def _operand(self, other: Tensor | float, shape: Shape) -> Tensor | float:
-        if isinstance(other, Tensor):
-            self._check_type(other)
-            return other if other.shape == shape else other.expand(*shape)
-        if self.storage.dtype.kind == "f":
-            return float(other)
-        limits = np.iinfo(self.dtype)
-        if not limits.min <= other <= limits.max or other != int(other):
-            raise TypeError(f"{other} does not fit in a tensor of {self.dtype}")
-        return int(other)
+    # Elementwise
 
     def _unaliased(self, source: Tensor) -> Tensor:
         """`source`, or a copy if writing this tensor could change it while it is read."""
         if source.storage is not self.storage or source.address == self.address:
             return source
         return source.clone() if source.offset < self.end and self.offset < source.end else source
-
-    # Elementwise
 
     def _map(self, op: str, *others: Tensor | float) -> Tensor:
         dtype, shape = self.storage.dtype, self.shape
@@ -140,26 +115,26 @@ class Tensor(View):
             if isinstance(other, Tensor) and other.shape != shape:
                 shape = np.broadcast_shapes(shape, other.shape)
         out = Tensor.empty(shape, BYTE if op in _COMPARISONS else dtype, self.storage.backend)
-        out.storage.backend.map(op, out, *[self._operand(x, shape) for x in (self, *others)])
+        out.storage.backend.map(op, out, *[operand(self, x, shape) for x in (self, *others)])
         return out
 
     def _update(self, op: str, other: Tensor | float) -> Self:
         if 0 in self.strides and 0 in layout.collapse(self.shape, self.strides)[1]:
             raise ValueError("an expanded tensor cannot be updated in place")
         other = self._unaliased(other) if isinstance(other, Tensor) else other
-        self.storage.backend.map(op, self, self, self._operand(other, self.shape))
+        self.storage.backend.map(op, self, self, operand(self, other, self.shape))
         return self
 
     def copy_(self, source: Tensor) -> Self:
         """Overwrite the elements with `source`, converting its type."""
-        self._check_backend(source)
+        check_backend(self, source)
         source = self._unaliased(source)
         source = source if source.shape == self.shape else source.expand(*self.shape)
         self.storage.backend.map("copy", self, source)
         return self
 
     def fill_(self, value: float) -> Self:
-        self.storage.backend.map("copy", self, self._operand(value, self.shape))
+        self.storage.backend.map("copy", self, operand(self, value, self.shape))
         return self
 
     def add_(self, other: Tensor | float) -> Self:
@@ -228,9 +203,9 @@ class Tensor(View):
 
     def masked_fill(self, mask: Tensor, value: float) -> Tensor:
         """A copy with `value` wherever the byte mask is set."""
-        self._check_type(mask, BYTE)
+        check_type(self, mask, BYTE)
         out = self.new_empty(*self.shape)
-        filler = self._operand(value, self.shape)
+        filler = operand(self, value, self.shape)
         self.backend.map("where", out, mask.expand(*self.shape), filler, self)
         return out
 
@@ -262,7 +237,7 @@ class Tensor(View):
         return self._reduce("min", dim, keepdim)
 
     def __matmul__(self, other: Tensor) -> Tensor:
-        self._check_type(other)
+        check_type(self, other)
         if self.ndim != 2 or other.ndim != 2 or self.shape[1] != other.shape[0]:
             raise ValueError(f"cannot multiply {describe(self.shape)} by {describe(other.shape)}")
         out = self.new_empty(self.shape[0], other.shape[1])
@@ -270,7 +245,7 @@ class Tensor(View):
         return out
 
     def _check_rows(self, index: Tensor) -> None:
-        self._check_type(index, LONG)
+        check_type(self, index, LONG)
         if index.ndim != 1:
             raise ValueError(f"an index is a vector, not {describe(index.shape)}")
         if index.size and not 0 <= index.min().item() <= index.max().item() < len(self):
@@ -286,36 +261,15 @@ class Tensor(View):
     def scatter_add_(self, index: Tensor, rows: Tensor) -> Self:
         """Add each of `rows` to the row that `index` names. Repeated indices add up."""
         self._check_rows(index)
-        self._check_type(rows)
+        check_type(self, rows)
         rows = self._unaliased(rows).expand(len(index), *self.shape[1:])
         self.backend.scatter_add(self, index, rows)
         return self
 
     def masked_select(self, mask: Tensor) -> Tensor:
         """The elements where the byte mask is set, as a vector in row-major order."""
-        self._check_type(mask, BYTE)
+        check_type(self, mask, BYTE)
         mask = mask if mask.shape == self.shape else mask.expand(*self.shape)
         vectors = (x.reshape(self.size).contiguous() for x in (self, mask))
         buffer, count = self.backend.masked_select(*vectors)
         return Tensor(Storage(self.backend, count, self.dtype, buffer), 0, (count,), (1,))
-
-
-def concatenate(parts: Sequence[Tensor], dim: int = 0) -> Tensor:
-    first = parts[0]
-    dim = resolve(dim, first.ndim, "dimension")
-    before, after = first.shape[:dim], first.shape[dim + 1 :]
-    for shape in {part.shape for part in parts}:
-        if len(shape) != first.ndim or (shape[:dim], shape[dim + 1 :]) != (before, after):
-            raise ValueError(f"cannot join {describe(first.shape)} and {describe(shape)}")
-    out = first.new_empty(*before, sum(part.shape[dim] for part in parts), *after)
-    slots, start = [], 0
-    for part in parts:
-        first._check_type(part)
-        slots.append(View(out.storage, start * out.strides[dim], part.shape, out.strides))
-        start += part.shape[dim]
-    out.backend.copy_many(slots, parts)
-    return out
-
-
-def stack(parts: Sequence[Tensor], dim: int = 0) -> Tensor:
-    return concatenate([part.unsqueeze(dim) for part in parts], dim)

@@ -1,12 +1,13 @@
 """Losses. `forward` returns a Python float, and `backward` its gradient for the input."""
 
 from nncompat.reference import values
+from nncompat.reference.joining import stack
 from nncompat.reference.layout import describe
 from nncompat.reference.nn import counting
 from nncompat.reference.nn.component import Component
 from nncompat.reference.nn.masking import zero_samples
 from nncompat.reference.storage import LONG
-from nncompat.reference.tensors import Tensor, stack
+from nncompat.reference.tensors import Tensor
 from nncompat.reference.values import Value
 
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from nncompat.reference.errors import LayerError
 from nncompat.reference.flatten import flatten
 from nncompat.reference.layout import describe
-from nncompat.reference.nn import serialization, sharing
+from nncompat.reference.nn import serialization, sharing, tree
 from nncompat.reference.nn.component import Component, join, leaves
 from nncompat.reference.parameter import Parameter
 from nncompat.reference.tensors import Tensor
@@ -98,22 +98,11 @@ class Module(Component):
 
     def forward(self, input: Value) -> Value:
         call = self.call(input)
-        depth = max(1, self.steps_remembered() if self.train else 0)
+        depth = max(1, tree.steps_remembered(self) if self.train else 0)
         if self.history is None or self.history.maxlen != depth:
             self.history = deque(maxlen=depth)
         self.history.append((call.output, call.saved))
         return call.output
-
-    def steps_remembered(self) -> int:
-        """How many calls of `forward` may precede their `backward`s, if each is a time step."""
-        depth, pending, seen = 0, [self], {self}
-        for module in pending:
-            depth = max(depth, module.rho)
-            for _, child in () if module.runs_whole_sequences else module.members():
-                if isinstance(child, Module) and child not in seen:
-                    seen.add(child)
-                    pending.append(child)
-        return depth
 
     def backward(self, input: Value, grad_output: Value) -> Value:
         """Accumulate the gradients of the last `forward`, and return the input's gradient."""
@@ -172,34 +161,16 @@ class Module(Component):
     def members(self) -> Iterator[tuple[str, Any]]:
         return leaves("", self.fields())
 
+    def named_children(self) -> list[tuple[str, Module]]:
+        return [(name, member) for name, member in self.members() if isinstance(member, Module)]
+
     def step_copies(self) -> list[Module]:
         """The copies that run time steps 2 and later. Only recurrent modules have any."""
         return []
 
     def named_modules(self, step_copies: bool = False) -> list[tuple[str, Module]]:
         """This module and its descendants, depth first. Step copies come last, as `step@2`."""
-        found = list(self._walk("", set()))
-        if step_copies:
-            seen = {id(module) for _, module in found}
-            expanded: set[int] = set()
-            for path, module in found:
-                if id(module) not in expanded:
-                    expanded.add(id(module))
-                    for step, copy in enumerate(module.step_copies(), start=2):
-                        fresh = list(copy._walk(join(path, f"step@{step}"), seen))
-                        seen.update(id(member) for _, member in fresh)
-                        found += fresh
-        return found
-
-    def _walk(self, path: str, skip: set[int]) -> Iterator[tuple[str, Module]]:
-        if id(self) in skip:
-            return
-        yield path, self
-        skip.add(id(self))  # A child may refer back to its parent.
-        for name, member in self.members():
-            if isinstance(member, Module):
-                yield from member._walk(join(path, name), skip)
-        skip.discard(id(self))
+        return tree.named_modules(self, step_copies)
 
     def named_tensors(self, step_copies: bool = False) -> dict[str, Tensor]:
         return {
@@ -236,11 +207,7 @@ class Module(Component):
         return parameter.grad
 
     def __repr__(self) -> str:
-        lines = (
-            f"{'  ' * path.count('.')}{path.rpartition('.')[2]}: {type(module).__name__}"
-            for path, module in self.named_modules()[1:]
-        )
-        return "\n  ".join([type(self).__name__, *lines])
+        return tree.outline(self)
 
     # Parameters
 
@@ -276,17 +243,7 @@ class Module(Component):
         return self.named_tensors()
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        own = self.state_dict()
-        problems = [f"{key} is missing" for key in own if key not in state]
-        for key, value in state.items():
-            if key not in own:
-                problems.append(f"{key} is unexpected")
-            elif value.shape != own[key].shape:
-                problems.append(f"{key} is {describe(value.shape)}, not {describe(own[key].shape)}")
-        if problems:
-            raise ValueError(f"cannot load the state dict: {'; '.join(problems)}")
-        for key, tensor in own.items():
-            tensor.copy_(state[key].to(tensor.backend, tensor.dtype))
+        tree.load_state(self.state_dict(), state)
 
     def save(self, path: str | Path) -> None:
         """Write the whole model, with its sharing, for `reference.load`."""

@@ -7,10 +7,11 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
+from nncompat.reference.joining import stack
 from nncompat.reference.nn.containers import backward_each
 from nncompat.reference.nn.masking import MaskZero
 from nncompat.reference.nn.module import Call, Module
-from nncompat.reference.tensors import Tensor, stack
+from nncompat.reference.tensors import Tensor
 from nncompat.reference.values import Value
 
 Remember = Literal["neither", "train", "eval", "both"]

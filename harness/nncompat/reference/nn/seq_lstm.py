@@ -3,11 +3,12 @@
 from math import sqrt
 from typing import NamedTuple
 
+from nncompat.reference.joining import concatenate
 from nncompat.reference.layout import describe
 from nncompat.reference.nn import init
 from nncompat.reference.nn.masking import mask_samples, zero_samples
 from nncompat.reference.nn.recurrent import Remember, SequenceModule
-from nncompat.reference.tensors import Tensor, concatenate
+from nncompat.reference.tensors import Tensor
 from nncompat.reference.values import Value
 
 

@@ -5,9 +5,10 @@ from functools import reduce
 from operator import add, mul
 
 from nncompat.reference import values
+from nncompat.reference.joining import concatenate, stack
 from nncompat.reference.nn import counting
 from nncompat.reference.nn.module import Module
-from nncompat.reference.tensors import Tensor, concatenate, stack
+from nncompat.reference.tensors import Tensor
 from nncompat.reference.values import Value
 
 
