@@ -1,8 +1,10 @@
 """Against a baseline, what got worse fails, and only that."""
 
+import numpy as np
 import pytest
 
 from made_results import cell, finding, quoted, run
+from nncompat import LayerError, compare
 from nncompat.reporting import folder
 from nncompat.reporting.baseline import Old
 from nncompat.reporting.merge import merge
@@ -77,6 +79,66 @@ def test_which_findings_of_a_failing_cell_are_new(before, after, new_lines):
     results = compared(run(cell("a", "fail", *before)), run(cell("a", "fail", *after)))
     assert [each.line for each in results.findings] == new_lines
     assert results.ok == (not new_lines)
+
+
+def off_by(error, count=100, layers=()):
+    message = f"it differs: {compare(np.full(count, 1.0 + error), np.ones(count))}"
+    return finding(message, layers=[LayerError(layer="a", error=e, tolerance=0) for e in layers])
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "growth"),
+    [
+        ([off_by(1e-4)], [off_by(9e-4)], None),
+        ([off_by(2)], [off_by(1e-4)], None),
+        ([off_by(1e-4)], [off_by(2)], "0.0001 to 2"),
+        ([off_by(1e-4)], [off_by(2e-3)], "0.0001 to 0.002"),
+        ([off_by(1e-4)], [off_by(np.nan)], "0.0001 to inf"),
+        ([off_by(np.nan)], [off_by(np.nan)], None),
+        ([off_by(1e-4, count=2)], [off_by(2e-3, count=2)], None),
+        ([off_by(1e-4, count=2)], [off_by(0.5, count=2)], "0.0001 to 0.5"),
+        ([off_by(1, layers=[1, 2])], [off_by(1, layers=[1, 50])], "2 to 50"),
+        ([off_by(1, layers=[1, 2])], [off_by(1, layers=[1, None])], "2 to inf"),
+        ([off_by(1)], [off_by(1, layers=[1, 50])], None),
+        ([off_by(5), off_by(1e-4)], [off_by(1e-4), off_by(5)], None),
+        ([off_by(5), off_by(1e-4)], [off_by(5), off_by(5)], "0.0001 to 5"),
+        ([finding("it is 1.001, not 1.0")], [finding("it is 3.0, not 1.0")], "0.001 to 2"),
+        ([finding("it is 1.001, not 1.0")], [finding("it is 9.002, not 9.0")], None),
+        ([finding("it is off by 31%")], [finding("it is off by 34%")], None),
+        ([finding("it is off by 31%")], [finding("it is off by 900%")], "0.31 to 9"),
+    ],
+)
+def test_a_difference_is_new_once_it_has_grown_past_noise(before, after, growth):
+    results = compared(run(cell("a", "fail", *before)), run(cell("a", "fail", *after)))
+    assert outcome(results) == ((["broke"], False) if growth else ([], True))
+    note = f"Differences that grew: a[m] on torch:cpu from {growth}"
+    assert results.baseline.notes == ([note] if growth else [])
+
+
+@pytest.mark.parametrize(
+    ("rerun", "is_lost"),
+    [
+        ("nncompat scan a.py", False),
+        ("nncompat exec a.py", False),
+        ("nncompat replay rec", False),
+        ("nncompat run -k gone", False),
+        ("pytest test_a.py::test_it", False),
+        ("nncompat check -k gone m", True),
+        ("cd .. && nncompat check -k gone m", True),
+        ("", True),
+    ],
+)
+def test_a_check_does_not_answer_for_other_commands(rerun, is_lost):
+    old = [run(STEADY), run(cell("gone", rerun=rerun))]
+    results = compared(old, run(STEADY), lambda cell: True)
+    assert outcome(results) == ((["lost"], False) if is_lost else ([], True))
+    assert len(results.baseline.notes) == (not is_lost)
+    assert outcome(compared(old, run(STEADY))) == (["lost"], False)
+
+
+def test_a_check_may_have_a_baseline_from_pytest():
+    old = run(cell("a", "fail", rerun="pytest test_a.py::test_it"))
+    assert outcome(compared(old, run(cell("a", "fail")), lambda cell: True)) == ([], True)
 
 
 def test_a_cell_with_fewer_findings_is_shown_as_fixed():

@@ -1,5 +1,6 @@
 """Comparing results with older ones, so that only what got worse fails."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,11 +11,13 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from nncompat.causes import gist, portable
-from nncompat.reporting import loading
+from nncompat.reporting import loading, matching
 from nncompat.reporting.columns import Column, RowKey, split
 from nncompat.reporting.merge import merge
-from nncompat.results import Baseline, Cell, Change, Finding, Results, Status, plural
+from nncompat.reporting.wording import some
+from nncompat.results import Baseline, Cell, Change, Results, Status, plural
+
+_OTHER_COMMAND = re.compile(r"(pytest|nncompat (run|exec|replay|scan)) ")
 
 
 @dataclass
@@ -33,15 +36,18 @@ class Old:
         """Record the changes in `results`, and mark the failures that were there before.
 
         Without `asked`, `results` must cover all of the baseline. With it, they are from one
-        environment, and must cover the cells that it accepts.
+        `check`, and must cover the cells of `check` that it accepts.
         """
         changes: list[Change] = []
-        left_out = 0
-        for old, new, is_extra in _pairs(split(self.results), split(results), asked is not None):
+        grown: list[str] = []
+        olds, news = split(self.results), split(results)
+        left_out = _drop_other_commands(olds, news) if asked else 0
+        for old, new, is_extra in _pairs(olds, news, asked is not None):
             before, after = (each.cells if each else {} for each in (old, new))
             label = next(each.label for each in (new, old) if each)
             for row, cell in (before | after).items():
                 was, now = before.get(row), after.get(row) or self._implied(cell, after)
+                grown += [f"{cell.label} on {cell.column} {how}" for how in _mark(was, now)]
                 if now is None and asked and not asked(cell):
                     left_out += cell.status.judged
                 elif (kind := _change(was, now)) and (kind == "broke" or not is_extra):
@@ -49,6 +55,8 @@ class Old:
                     old_status, new_status = (c.status if c else None for c in (was, now))
                     changes.append(Change(**position, kind=kind, was=old_status, now=new_status))
         notes = [f"In the baseline, {gap}" for gap in self.results.gaps()]
+        if grown:
+            notes.append(f"Differences that grew: {some(grown, separator='; ')}")
         if left_out:
             notes.append(f"This run was not asked for {plural(left_out, 'cell')} of the baseline")
         results.baseline = Baseline(source=self.source, changes=changes, notes=notes)
@@ -68,6 +76,20 @@ def forget(files: dict[str, Results], merged: Results) -> None:
     merged.unfinished = "\n".join(gaps)
     if any(results.baseline for results in files.values()):
         merged.warnings.append("every failure counts here, as no --baseline was given")
+
+
+def _drop_other_commands(olds: list[Column], news: list[Column]) -> int:
+    """Take out the cells that only another command made, and count those that were judged.
+
+    The rerun command tells, where the case does not: one that is no longer installed is lost.
+    """
+    present = {(each.target, row) for each in news for row in each.cells}
+    judged = 0
+    for each in olds:
+        for row, cell in list(each.cells.items()):
+            if _OTHER_COMMAND.match(cell.rerun) and (each.target, row) not in present:
+                judged += each.cells.pop(row).status.judged
+    return judged
 
 
 def _pairs(
@@ -110,52 +132,26 @@ def _likeness(pair: tuple[Column, Column]) -> tuple[bool, bool, float, bool]:
     return old.name == new.name, overlap, sum(shares), old.label == new.label
 
 
+def _mark(was: Cell | None, now: Cell | None) -> list[str]:
+    """Mark what fails as it did before. Returns how its differences grew."""
+    if not (now and now.status.fails):
+        return []
+    failures = now.failures
+    earlier = was.failures if was and now.status in (was.status, Status.FAIL) else []
+    grown = matching.mark(failures, earlier)
+    now.in_baseline = all(finding.in_baseline for finding in failures)
+    return grown
+
+
 def _change(was: Cell | None, now: Cell | None) -> Literal["broke", "fixed", "lost"] | None:
     if now is None or not now.status.judged:
         return "lost" if was and was.status.judged else None
     earlier = was.failures if was else []
     if not now.status.fails:
         return "fixed" if earlier and now.status is Status.PASS else None
-    failures = now.failures
-    if was is not None and now.status in (was.status, Status.FAIL):
-        _mark(failures, earlier)
-    now.in_baseline = all(finding.in_baseline for finding in failures)
     if not now.in_baseline:
         return "broke"
-    return "fixed" if len(now.findings or failures) < len(earlier) else None
-
-
-def _mark(findings: list[Finding], earlier: list[Finding]) -> None:
-    """Let each earlier finding answer for one present one. Line numbers play no part.
-
-    Those with the same surrounding lines pair up first, so that of two equal lines the added one is
-    new. Results that hold no source are matched without it.
-    """
-    quoted = any(f.excerpt for f in findings) and any(f.excerpt for f in earlier)
-    spare = earlier
-    for detail in (_surroundings, _own_line) if quoted else (lambda finding: None,):
-        pool: defaultdict[object, list[Finding]] = defaultdict(list)
-        for finding in spare:
-            pool[_identity(finding), detail(finding)].append(finding)
-        for finding in findings:
-            if not finding.in_baseline and (same := pool[_identity(finding), detail(finding)]):
-                same.pop()
-                finding.in_baseline = True
-        spare = [finding for same in pool.values() for finding in same]
-
-
-def _identity(finding: Finding) -> object:
-    return finding.kind, portable(finding.file), finding.module, gist(finding.message)
-
-
-def _surroundings(finding: Finding) -> object:
-    return _own_line(finding), finding.excerpt and tuple(finding.excerpt.lines)
-
-
-def _own_line(finding: Finding) -> object:
-    """Only a line that was seen to do it: that which made a layer may be edited freely."""
-    text = finding.excerpt.text(finding.line) if finding.excerpt else ""
-    return "".join(text.partition("  #")[0].split()) if finding.blames == "line" else ""
+    return "fixed" if len(now.findings or now.failures) < len(earlier) else None
 
 
 def _without_regressions(results: Results) -> Results:

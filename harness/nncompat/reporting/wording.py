@@ -93,9 +93,8 @@ def changes(results: Results) -> dict[str, list[Change]]:
 
 def transition(change: Change) -> str:
     if change.was == change.now:
-        return (
-            f"{change.now}, with {'a new finding' if change.kind == 'broke' else 'fewer findings'}"
-        )
+        findings = "a new or larger finding" if change.kind == "broke" else "fewer findings"
+        return f"{change.now}, with {findings}"
     return f"{change.was or 'no cell'} -> {change.now or 'no cell'}"
 
 
