@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from fuzzing import damage
-from made_results import SHOWN, hostile
+from made_results import SHOWN, cell, hostile, run
 from nncompat import Results, UsageError
-from nncompat.reporting import folder, github, html, junit, markdown, terminal
+from nncompat.reporting import folder, github, html, junit, markdown, matrix, terminal
 from nncompat.reporting.baseline import Old
 from nncompat.reporting.merge import merge
 from support import DATA
@@ -28,6 +28,14 @@ def test_the_terminal_shows_a_cause_once_and_counts_legacy_apart(results, capsys
     assert "\x1b" not in output
     assert output.count(f"\n  {SHOWN}\n") == 1
     assert "\n2 fail\nWith each case's fault applied (legacy): 1 known\n" in output
+
+
+def test_an_unavailable_target_takes_no_room_from_those_that_work():
+    absent = [cell(case, "unavailable", target="torch:cuda") for case in ("both", "only-there")]
+    results = run(*absent, cell("both"))
+    assert list(matrix.columns(results)) == ["torch:cpu", "torch:cuda"]
+    output = "\n".join(line.plain for line in terminal.render(results))
+    assert ("both[m]" in output, "only-there" in output) == (True, False)
 
 
 def test_results_survive_a_round_trip(results, tmp_path):

@@ -56,6 +56,13 @@ def groups(results: Results) -> dict[str, list[Row]]:
 
 
 def columns(results: Results) -> dict[str, tuple[str, str]]:
-    """The columns that have cells, each with its target and environment."""
+    """The columns that have cells, each with its target and environment. Unavailable ones last."""
     used = {cell.column: (cell.target, cell.environment) for cell in results.cells}
-    return {name: used[name] for name in (*results.targets, *used) if name in used}
+    names = [name for name in (*results.targets, *used) if name in used]
+    first = working(results)
+    return {name: used[name] for name in sorted(names, key=lambda name: name not in first)}
+
+
+def working(results: Results) -> set[str]:
+    """The columns that are not unavailable from top to bottom."""
+    return {cell.column for cell in results.cells if cell.status is not Status.UNAVAILABLE}

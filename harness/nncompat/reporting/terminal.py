@@ -86,9 +86,8 @@ def print_results(results: Results, page: Path | None) -> None:
 def describe_failure(cell: Cell) -> list[str]:
     """The findings of one cell, as plain lines."""
     excerpts.attach([cell])
-    return [line.plain for line in _findings(Results(cells=[cell], models=[cell.subject or ""]))][
-        1:
-    ]
+    _blank, *lines = _findings(Results(cells=[cell], models=[cell.subject or ""]))
+    return [line.plain for line in lines]
 
 
 def render(results: Results, findings: bool = True) -> Iterator[Text]:
@@ -113,8 +112,7 @@ def render(results: Results, findings: bool = True) -> Iterator[Text]:
 
 
 def _matrix(results: Results) -> Iterator[Text]:
-    # A column that is unavailable from top to bottom is told in one line below.
-    working = {cell.column for cell in results.cells if cell.status is not Status.UNAVAILABLE}
+    working = matrix.working(results)  # Each of the others is told in one line below.
     columns = {name: parts for name, parts in matrix.columns(results).items() if name in working}
     if sum(max(9, len(environment)) for _, environment in columns.values()) > _WIDTH:
         yield from _column_counts(results, list(columns))
@@ -136,6 +134,7 @@ def _table(
         (heading, row.case if row.subject == heading else label(row.case, row.subject), row.cells)
         for heading, members in groups.items()
         for row in members
+        if not row.cells.keys().isdisjoint(columns)
     ]
     total = len(rows)
     if total > _ROWS:
