@@ -83,6 +83,18 @@ def test_an_absurd_shape_is_refused(spec):
         inputs.validate(spec)
 
 
+def test_a_pasted_waiver_asks_for_its_reason(tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[[tool.nncompat.waivers]]\nreason = " "')
+    with pytest.raises(UsageError, match=r"say why the finding is intended.*waivers\[0\]"):
+        load_settings(tmp_path)
+
+
+def test_a_pytorch_checkpoint_is_told_what_a_model_is(project):
+    project.write("model.pt", "PK")
+    code, output = project.run("check", "model.pt")
+    assert (code, "a MODEL is file.py:name" in output) == (2, True)
+
+
 def test_settings_may_have_a_byte_order_mark_and_crlf(tmp_path):
     (tmp_path / "pyproject.toml").write_text(SETTINGS, "utf-8-sig", newline="\r\n")
     assert load_settings(tmp_path)[0].models == ("é.py:a",)

@@ -22,11 +22,15 @@ def _glob(pattern: str, text: str | None) -> bool:
 
 
 class Waiver(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    reason: Annotated[str, msgspec.Meta(pattern=r"\S")]
+    reason: str
     case: str = "*"
     subject: str = "*"
     target: str = "*"
     module: str = "*"
+
+    def __post_init__(self) -> None:
+        if not self.reason.strip():
+            raise ValueError("a waiver's `reason` is empty; say why the finding is intended")
 
     def names_any(self, case_ids: Collection[str]) -> bool:
         return any(_glob(self.case, case_id) for case_id in case_ids)

@@ -149,7 +149,8 @@ class ModelFile(Subject):
         except OSError as error:
             raise UsageError(f"{self.path} cannot be read: {error.strerror}") from error
         except reference.FileFormatError as error:
-            raise UsageError(str(error)) from error
+            is_ours = self.path.lower().endswith(".t7")  # And not, say, a PyTorch checkpoint.
+            raise UsageError(f"{error}" if is_ours else f"{error}; a MODEL is {_FORMS}") from error
 
     def factory(self, framework: str) -> Any:
         return lambda: self._models()[self.key or ""]

@@ -2,6 +2,8 @@
 
 import errno
 import os
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -114,3 +116,30 @@ def test_an_error_in_pytest_is_in_its_results(pytester, divisor, other, problem)
     pytester.makepyfile(test_a=TESTS.format(divisor=divisor), test_b=other)
     pytester.runpytest_subprocess("--nncompat-out=out", "--continue-on-collection-errors")
     assert merge(loading.load([pytester.path / "out"], pytester.path)).problems() == [problem]
+
+
+def test_pytest_shows_its_failures_though_the_report_cannot_be_written(pytester):
+    pytester.makepyfile(test_a=TESTS.format(divisor=0))
+    (pytester.path / "out/index.html").mkdir(parents=True)
+    result = pytester.runpytest_subprocess("--nncompat-out=out")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stdout.fnmatch_lines(
+        ["*ZeroDivisionError*", "ERROR: nncompat: cannot write the report*"]
+    )
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="It needs a device that is full.")
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_output_to_a_full_disk_is_an_error_with_no_traceback(project, unbuffered):
+    save(project.folder / "a", cell())
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(
+            [sys.executable, "-m", "nncompat", "report", "a"],
+            cwd=project.folder,
+            env=project.environment | {"PYTHONUNBUFFERED": unbuffered},
+            stdout=full,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+    assert done.stderr == "nncompat: cannot write its output: No space left on device\n"
+    assert (done.returncode, project.statuses()) == (2, {"a": "pass"})

@@ -1,12 +1,12 @@
 """The session's results, gathered from test reports in the controlling process."""
 
-from pathlib import Path
 from typing import Any
 
 import msgspec
 import pytest
 
 from nncompat import registry
+from nncompat.errors import UsageError
 from nncompat.other_commands import waivers_for_the_catalog
 from nncompat.planning import assemble
 from nncompat.pytest_plugin.session import PluginSession, as_usage_error
@@ -20,7 +20,7 @@ class Summary:
         self.session = session
         self.parts: list[Results] = []
         self.results: Results | None = None
-        self.page: Path | None = None
+        self.last_line = ""
         self.uncollected: list[str] = []
         config.pluginmanager.register(self, "nncompat-summary")
         with as_usage_error():
@@ -77,13 +77,16 @@ class Summary:
         if tests.exitstatus == pytest.ExitCode.OK and was_meant_to_judge and results.unjudged():
             tests.exitstatus = pytest.ExitCode.TESTS_FAILED
         if self.out:
-            with as_usage_error():
-                self.page = folder.write(results, self.out)
+            try:
+                self.last_line = f"Report: {folder.write(results, self.out)}"
+            except UsageError as error:  # Raising would lose pytest's own report of the failures.
+                self.last_line = f"ERROR: nncompat: {error}"
+                tests.exitstatus = pytest.ExitCode.USAGE_ERROR
 
     def show(self, reporter: Any) -> None:
         if self.results:
             reporter.section("nncompat")
             for line in terminal.render(self.results, findings=False):
                 reporter.line(line.plain)
-            if self.page:
-                reporter.line(f"Report: {self.page}")
+            if self.last_line:
+                reporter.line(self.last_line)
