@@ -1,11 +1,13 @@
 """The examples in the docs do what the docs say."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
 
 from nncompat import registry
+from nncompat.settings import load_settings
 
 ROOT = Path(__file__).parents[1]
 
@@ -43,6 +45,40 @@ def test_the_pytest_examples_pass(pytester):
 
 
 def test_the_example_case_catches_its_fault(project):
-    project.install("nncompat.cases", *blocks("docs/extending.md"))
+    project.install("nncompat.cases", blocks("docs/extending.md")[0])
     assert project.run("run", "-k", "max-keeps-nan", "-t", "*:numpy")[0] == 0
     assert [cell["status"] for cell in project.results["cells"]] == ["pass", "known"]
+
+
+def test_the_example_backend_agrees_with_numpy(project):
+    source = blocks("docs/extending.md")[1]
+    project.install("nncompat.backends", source, "metal", "plugin:MetalBackend")
+    assert project.run("run", "-k", "layer-parity", "-t", "reference:metal")[0] == 0
+    assert project.statuses() == {"layer-parity": "pass"}
+
+
+def test_the_example_rule_is_a_real_one():
+    ((name, shown),) = tomllib.loads(*blocks("docs/scan-rules.md", "toml")).items()
+    table = (ROOT / "harness/nncompat/migration/rules/tables/dtypes.toml").read_text("utf-8")
+    assert shown.items() <= tomllib.loads(table)[name].items()
+
+
+def test_the_example_settings_load(project):
+    examples = *blocks("docs/commands.md", "toml"), *blocks("docs/models.md", "toml")
+    settings, _ = load_settings(project.write("pyproject.toml", *examples).parent)
+    assert settings.timeout == 600
+    assert [waiver.case for waiver in settings.waivers] == ["runs-in-float16"]
+    assert settings.waivers[0].names_any(registry.cases())
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            slugs = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+            assert anchor in slugs, f"{file}#{anchor}"
