@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 
 from nncompat import registry
 from nncompat.catalog import Fault
-from nncompat.execution import Execution, execute
+from nncompat.execution import Execution, execute, restoring_generators
 from nncompat.keys import CellKey
 from nncompat.results import Cell, Finding, Status, TargetInfo
 from nncompat.settings import Waiver, apply_waivers
@@ -29,7 +29,8 @@ class Session:
         return inspect_target(target)
 
     def execute(self, key: CellKey) -> Execution:
-        return execute(key)
+        with restoring_generators():
+            return execute(key)
 
     def target_info(self, target: Target) -> TargetInfo:
         if target.sound not in self.targets:

@@ -26,12 +26,11 @@ class Execution(NamedTuple):
 
 
 @contextmanager
-def _own_globals() -> Iterator[None]:
-    """A caller in this process gets its generators back, and its warning filters change nothing."""
+def restoring_generators() -> Iterator[None]:
+    """For a cell that runs in its caller's process."""
     states = random.getstate(), np.random.get_state()
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
+        yield
     finally:
         random.setstate(states[0])
         np.random.set_state(states[1])
@@ -40,7 +39,7 @@ def _own_globals() -> Iterator[None]:
 def execute(key: CellKey) -> Execution:
     framework, started = open_target(key.target), time.perf_counter()
     trial = Trial(key.case, key.subject, key.target, framework, zlib.crc32(key.case_id.encode()))
-    with _own_globals():
+    with warnings.catch_warnings(action="ignore"):  # The caller's filters must change nothing.
         cell = _call_case(key, trial)
     cell.seconds = round(time.perf_counter() - started, 4)
     try:

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from functools import cached_property
 from typing import Any, Literal, NoReturn
 from weakref import WeakKeyDictionary
 
@@ -35,12 +36,15 @@ class Trial:
         self, case: Case, subject: Subject | None, target: Target, framework: Framework, seed: int
     ) -> None:
         self.framework = framework
-        self.rng = np.random.default_rng(seed)
         self.findings: list[Finding] = []
         self.expectations = 0
         self.error: Exception | None = None
         self._case, self._subject, self._target, self._seed = case, subject, target, seed
         self._model: Any = None  # The first one built, in which module paths are looked up.
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self._seed)
 
     # Models
 
