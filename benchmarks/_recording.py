@@ -32,6 +32,7 @@ import sys, time, torch
 import torch.nn.functional as F
 from torch import nn
 torch.set_num_threads(1)
+torch.manual_seed(0)
 {}
 optimizer = torch.optim.Adam(model.parameters())
 started = time.process_time()

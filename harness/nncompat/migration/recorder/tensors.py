@@ -52,7 +52,7 @@ def tiled(flat: Any, shape: Any) -> Any:
     size = count(shape)
     if flat.numel() < size:
         flat = flat.repeat(-(-size // flat.numel()))
-    return flat[:size].view(tuple(shape))
+    return flat[:size].reshape(tuple(shape))  # PyTorch 1.0 cannot `view` float16 on the host.
 
 
 def with_strides(tensor: Any, strides: Any) -> Any:
