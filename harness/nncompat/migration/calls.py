@@ -19,6 +19,7 @@ from nncompat.migration.verdicts import Carried, Problem, Verdict
 from nncompat.targets import Target, open_target
 
 BATCH_SECONDS = 1.0
+_known: dict[int, Verdict] = {}  # A worker serves one recording on one target.
 
 
 def warm_up(path: Path) -> None:
@@ -28,9 +29,13 @@ def warm_up(path: Path) -> None:
 
 
 def replay_some(
-    path: Path, target: Target, start: int, known: dict[int, Verdict], progress: Path
+    path: Path, target: Target, start: int, earlier: dict[int, Verdict], progress: Path
 ) -> dict[int, Verdict]:
-    """Judge calls for a second, from position `start`. `progress` tells which one is running."""
+    """Judge calls for a second, from position `start`. `progress` tells which one is running.
+
+    `earlier` has the verdicts of the workers before this one.
+    """
+    _known.update(earlier)
     recording, framework = opened(path), open_target(target)
     calls, verdicts = recording.manifest.calls, {}
     precision.make_full()
@@ -44,9 +49,9 @@ def replay_some(
         for position in range(start, len(calls)):
             call = calls[position]
             progress.write_text(str(position))
-            if call.id not in known:
-                known[call.id] = _Judge(call, recording, framework).verdict(bench, known)
-            verdicts[call.id] = known[call.id]
+            if call.id not in _known:
+                _known[call.id] = _Judge(call, recording, framework).verdict(bench, _known)
+            verdicts[call.id] = _known[call.id]
             if time.monotonic() > deadline:
                 break
     return verdicts

@@ -87,11 +87,11 @@ class Replay:
     def _replay_calls(self, target: Target, workers: Workers) -> None:
         calls, progress = self._recording.manifest.calls, self._folder / "progress"
         verdicts = self._verdicts.setdefault(target, {})
-        position = 0
+        position, is_new_worker = 0, False
         while position < len(calls):
             progress.write_text(str(position))
-            known = {key: each for key, each in verdicts.items() if each.carried or each.died}
-            task = self._recording.path, target, position, known, progress
+            earlier, is_new_worker = verdicts if is_new_worker else {}, False
+            task = self._recording.path, target, position, earlier, progress
             try:
                 # A batch starts no call after its first second.
                 done = workers.call(self._timeout + 1, f"{_CALLS}:replay_some", *task)
@@ -100,6 +100,7 @@ class Replay:
                 problem = Problem("raises", f"does not finish: {death.message}")
                 position += culprit.id in verdicts  # It has died before, so move on regardless.
                 verdicts[culprit.id] = Verdict([problem], died=death.status)
+                is_new_worker = True
             else:
                 verdicts |= done
                 position += len(done)
