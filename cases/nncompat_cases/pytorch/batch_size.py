@@ -73,4 +73,5 @@ def batch_size_is_free(trial: Trial) -> None:
         with trial.attempt("a batch of one", **_where_ranks_part(trial, batch, 0)):
             raise errors[0]
     with trial.attempt(f"a batch of {batch.size + 1}"):
-        trial.outputs(batch.enlarged())
+        if result.larger is None:  # Or the experiment has run it already.
+            trial.outputs(batch.enlarged())

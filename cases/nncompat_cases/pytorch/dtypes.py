@@ -66,14 +66,14 @@ def _expect_own_type(trial: Trial, example: Example, dtype: str, output: Any) ->
 
 
 def _expect_finite(
-    trial: Trial,
-    example: Example,
-    outputs: Any,
-    expected: Any,
-    setting: str,
-    training: bool = False,
+    trial: Trial, example: Example, output: Any, setting: str, training: bool = False
 ) -> None:
-    for name, values in outputs.items():
+    suspects = {name: v for name, v in trees.arrays(output).items() if not np.isfinite(v).all()}
+    if not suspects:
+        return
+    with torch.autocast(_device_type(trial), enabled=False):
+        expected = trial.outputs(trial.build(), training)
+    for name, values in suspects.items():
         if name in expected and values.shape == expected[name].shape:
             # A masked logit may become minus infinity, which means the same.
             spoiled = np.isnan(values) | (np.isinf(values) & (np.abs(expected[name]) < 1e8))
@@ -84,20 +84,23 @@ def _expect_finite(
                 )
 
 
+def _device_type(trial: Trial) -> str:
+    return str(trial.framework.tensor(np.zeros(1)).device.type)
+
+
 def _check_cast(trial: Trial, dtype: str, train: bool) -> None:
-    plain, example = trial.build(), _cast(trial, dtype)
-    expected = trial.outputs(plain)
+    example = _cast(trial, dtype)
     trial.reseed()
     with trial.attempt(f"in {dtype}, the forward pass"), blame.explaining(example, training=False):
         output = calling.call(example)
     _expect_own_type(trial, example, dtype, output)
-    _expect_finite(trial, example, trees.arrays(output), expected, dtype)
-    with trial.attempt(f"in {dtype}, a training step"):
-        outputs = trial.outputs(example, training=True)
+    _expect_finite(trial, example, output, dtype)
+    trial.reseed()
+    with trial.attempt(f"in {dtype}, a training step"), blame.explaining(example, training=True):
+        output = calling.call(example, training=True)
         if train:
-            trial.framework.backward(example)
-    expected = trial.outputs(plain, training=True)
-    _expect_finite(trial, example, outputs, expected, dtype, training=True)
+            calling.backward(example, output)
+    _expect_finite(trial, example, output, dtype, training=True)
 
 
 @model_case(kind="dtype", source=_sources.ACCURACY, fix=_CAST_FIX, requires=[model_trains])
@@ -129,11 +132,11 @@ def runs_in_float16(trial: Trial) -> None:
 )
 def runs_under_autocast(trial: Trial) -> None:
     """The model runs and trains under autocast."""
-    expected, example = trial.outputs(trial.build()), trial.build()
+    example = trial.build()
     held = (*trees.input_tensors(example).values(), *structure.held_tensors(example.model).values())
     if not all(map(trees.is_dense, held)):
         trial.skip("PyTorch's sparse and nested operations do not support autocast")
-    device = trial.framework.tensor(np.zeros(1)).device.type
+    device = _device_type(trial)
     for training in (False, True):
         with trial.attempt("under autocast, the forward pass"), torch.autocast(device):
             try:
@@ -146,6 +149,6 @@ def runs_under_autocast(trial: Trial) -> None:
                     trial.skip(f"PyTorch's {type(op.layer).__name__} refuses autocast: {error}")
                 raise
             if not training:
-                _expect_finite(trial, example, trees.arrays(output), expected, "autocast")
+                _expect_finite(trial, example, output, "autocast")
     with trial.attempt("after autocast, the backward pass"):
         calling.backward(example, output)
