@@ -72,12 +72,12 @@ class Listing(StrEnum):
 def list_(what: Annotated[Listing, typer.Argument(metavar="cases|targets")]) -> None:
     """List the cases, or the targets and whether each works here."""
     from nncompat import api, registry
-    from nncompat.reporting import terminal
+    from nncompat.reporting import listings
 
     if what is Listing.CASES:
-        terminal.print_cases(registry.cases().values())
+        listings.print_cases(registry.cases().values())
     else:
-        terminal.print_targets(api.survey_targets())
+        listings.print_targets(api.survey_targets())
 
 
 def _execute(

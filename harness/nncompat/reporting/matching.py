@@ -8,7 +8,7 @@ from nncompat.results import Finding
 
 
 def mark(findings: list[Finding], earlier: list[Finding]) -> list[str]:
-    """Let each earlier finding answer for one present one. Returns how those that could not grew.
+    """Let each earlier finding answer for one present one, unless that has grown. Says how it has.
 
     Those with the same surrounding lines pair up first, so that of two equal lines the added one is
     new. Results that hold no source are matched without it.

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import groupby
 from operator import itemgetter
@@ -15,10 +15,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from rich.text import Text
 
 from nncompat import excerpts
-from nncompat.catalog import Case
 from nncompat.causes import Cause
 from nncompat.reporting import matrix, wording
-from nncompat.results import Cell, Results, Status, TargetInfo, label, plural, printable
+from nncompat.results import Cell, Results, Status, label, plural, printable
 from nncompat.settings import waiver_for
 
 _STYLES = {
@@ -185,32 +184,3 @@ def _cause(cause: Cause, tag: tuple[str, str], blocks: str = "") -> Iterator[Tex
     for name, value in wording.details(cause, blocks):
         start = f"  {name}:".ljust(_INDENT - 1) + " " if name else " " * (_INDENT + 2)
         yield Text(start + value.replace("\n", "\n" + " " * _INDENT), "" if name else "cyan")
-
-
-def print_cases(cases: Iterable[Case]) -> None:
-    listed = sorted(cases, key=lambda case: case.kind)
-    width = max(len(case.id) for case in listed) + 2
-    print_lines(
-        Text.assemble(
-            (case.id.ljust(width), "bold"),
-            case.kind.ljust(14),
-            "check  " if case.any_model else "       ",
-            case.summary,
-        )
-        for case in listed
-    )
-
-
-def print_targets(targets: Mapping[str, TargetInfo]) -> None:
-    width = max(map(len, targets)) + 2
-    lines = []
-    for name, target in targets.items():
-        versions = ", ".join(f"{key} {value}" for key, value in target.versions.items())
-        state = ("available    ", "green") if target.available else ("unavailable  ", "yellow")
-        detail = (
-            f"{target.device} ({versions})"
-            if target.available
-            else f"{target.reason}. {target.remedy}"
-        )
-        lines.append(Text.assemble((name.ljust(width), "bold"), state, detail))
-    print_lines(lines)
