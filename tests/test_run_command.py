@@ -179,6 +179,13 @@ def test_the_opencl_device_can_be_chosen(project, opencl):
         ("cases", HEADER + "@case\ndef bare(trial): pass", "plugin", "needs a docstring"),
         ("frameworks", "class Half: package = 'half'", "plugin:Half", "it lacks backends, owns"),
         ("backends", "class Half: pass", "plugin:Half", "it lacks allocate"),
+        (
+            "backends",
+            "from nncompat.reference.backends.arrays import ArrayBackend\n"
+            "class Half(ArrayBackend): read = write = print",
+            "plugin:Half",
+            "it lacks _strided",
+        ),
     ],
 )
 def test_a_bad_plugin_is_rejected_by_name(project, group, source, target, problem):

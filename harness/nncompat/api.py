@@ -13,7 +13,7 @@ from nncompat.errors import UsageError
 from nncompat.planning import Plan, framework_of, parse_shard
 from nncompat.results import Results, TargetInfo, printable
 from nncompat.running.runner import Runner
-from nncompat.settings import DEFAULT_TIMEOUT, load_settings
+from nncompat.settings import DEFAULT_JOBS, DEFAULT_TIMEOUT, load_settings
 from nncompat.subjects import PythonModel, from_callables, parse_model
 from nncompat.targets import REFERENCE, known_targets
 
@@ -51,7 +51,7 @@ def check(
 def _runner(plan: Plan, jobs: int | None, timeout: float) -> Runner:
     if not 0 < timeout < 1e9 or (jobs is not None and jobs < 1):
         raise UsageError("the timeout and the number of jobs must be positive")
-    return Runner(plan, jobs or min(8, os.cpu_count() or 1), timeout)
+    return Runner(plan, jobs or DEFAULT_JOBS, timeout)
 
 
 def prepare_run(

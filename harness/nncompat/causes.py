@@ -12,6 +12,7 @@ from nncompat.results import Cell, Finding, plural
 # What changes from run to run, or from machine to machine, while the bug stays the same.
 _NOISE = re.compile(
     r"""(?<![\d,])[\d,]+\ of\ [\d,]+\ values\ differ.{0,200}?\ is\ due
+    | (?<![\w.])\d+(?:\.\d+)?%
     | (?<![\w.])-?\d+(?:\.\d+(?:e[-+]?\d+)?|e[-+]?\d+)(?!\w|\.\w)
     | \b0x[0-9a-f]+
     | (?:(?<=\.py:)|(?<=\bline\ )|(?<=\.py\()|(?<=\.cpp:))\d+

@@ -1,7 +1,9 @@
 """`[tool.nncompat]` in `pyproject.toml`."""
 
 import json
+import os
 import re
+import sys
 import tomllib
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -13,6 +15,9 @@ from nncompat.errors import UsageError
 from nncompat.results import Cell, Finding, Status
 
 DEFAULT_TIMEOUT = 300.0
+# A scheduler may allow fewer cores than the machine has.
+_CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+DEFAULT_JOBS = min(8, _CORES)
 
 
 def _glob(pattern: str, text: str | None) -> bool:

@@ -204,6 +204,8 @@ class Trial:
             blame = {} if details.keys() & {"at", "module"} else blame
             if limits.is_about_devices(error):
                 details = {**details, "kind": "device", "fix": _DEVICE_FIX}
+            if isinstance(error, ModuleNotFoundError) and "." not in (error.name or "."):
+                details = {**details, "fix": f"Install {error.name} here, or correct the import."}
             notes = "".join(f" ({note})" for note in getattr(error, "__notes__", []))
             self.fail(f"{action} raises {describe(error)}{notes}", **{**blame, **details})
 

@@ -171,3 +171,10 @@ def test_saving_is_judged_even_if_the_model_does_not_run_but_never_by_chance(wid
 
     results = nncompat.check(factory, targets="torch:cpu", keyword="save-and-load")
     assert (results.cells[-1].case, results.cells[-1].status) == ("save-and-load", status)
+
+
+def test_a_missing_package_is_named_in_the_fix():
+    results = nncompat.check(lambda: __import__("absent_package"), targets="torch:cpu")
+    assert [finding.fix for finding in results.findings] == [
+        "Install absent_package here, or correct the import."
+    ]

@@ -1,7 +1,6 @@
 """`scan`."""
 
 import gc
-import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -54,6 +53,7 @@ def scan(
     from nncompat.migration.scan.waiving import Waivers
     from nncompat.reporting import folder, terminal
     from nncompat.results import plural, printable
+    from nncompat.settings import DEFAULT_JOBS
 
     if diff and fix:
         raise UsageError("give --diff or --fix, not both")
@@ -62,7 +62,7 @@ def scan(
     mode = Mode.FIX if fix else Mode.DIFF if diff else Mode.REPORT
     job = Job(Window.between(start, end), mode, Waivers.load())
     files, destination = discover(paths), folder.prepare(out)
-    results, diffs = scanner.run(files, job, jobs or min(os.cpu_count() or 1, 8))
+    results, diffs = scanner.run(files, job, jobs or DEFAULT_JOBS)
     if diff:
         patch = b"".join(diffs)
         if sys.stdout.isatty():

@@ -23,6 +23,7 @@ def load_plugin(entry: EntryPoint, protocol: type, optional: Collection[str] = (
         if not name.startswith("_") and name not in optional
         if getattr_static(loaded, name, stub) is stub
     ]
+    missing += sorted(getattr(loaded, "__abstractmethods__", set()) - set(missing))
     if missing:
         raise BadPlugin(entry, f"is not a {protocol.__name__}: it lacks {', '.join(missing)}")
     return loaded

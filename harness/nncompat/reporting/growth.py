@@ -7,7 +7,6 @@ import math
 import re
 from typing import NamedTuple
 
-from nncompat.causes import gist
 from nncompat.results import Finding
 
 # Of two draws of noise, one is ten times the other 6% of the time. The worst of many is steady.
@@ -45,8 +44,3 @@ def size(finding: Finding) -> Size:
         error, is_steady = float(found[1]) / 100, True
     layers = (math.inf if each.error is None else each.error for each in finding.layers)
     return Size(error, max(layers, default=0.0), _FACTOR if is_steady else _FACTOR_FOR_FEW)
-
-
-def unsized(message: str) -> str:
-    """What stays the same while the size changes."""
-    return gist(_PERCENT.sub("#%", message))

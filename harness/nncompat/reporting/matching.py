@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from nncompat.causes import portable
-from nncompat.reporting.growth import size, unsized
+from nncompat.causes import gist, portable
+from nncompat.reporting.growth import size
 from nncompat.results import Finding
 
 
@@ -38,7 +38,7 @@ def _take(same: list[Finding], finding: Finding) -> list[str]:
 
 
 def _identity(finding: Finding) -> object:
-    return finding.kind, portable(finding.file), finding.module, unsized(finding.message)
+    return finding.kind, portable(finding.file), finding.module, gist(finding.message)
 
 
 def _surroundings(finding: Finding) -> object:
