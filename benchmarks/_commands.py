@@ -43,8 +43,28 @@ session, keys = Session(), Plan(legacy=True).add_catalog()
 def test_cell(key):
     assert not run_cell(key, session).status.fails
 """
+LAYERS = """
+import torch
+from torch import nn
+
+class Block(nn.Linear):
+    def __init__(self):
+        super().__init__(8, 8)
+        self.norm = nn.LayerNorm(8)
+        if {is_buggy}:
+            self.hidden, self.plain, self.unused = [nn.PReLU()], torch.ones(8), nn.Linear(8, 8)
+
+    def forward(self, x):
+        y = super().forward(self.norm(x))
+        return x + 0.1 * (self.hidden[0](y) * self.plain if {is_buggy} else y)
+
+def make():
+    return nn.Sequential(*(Block() for _ in range({count}))), (torch.randn(3, 8),)
+"""
 STEP = """
-import runpy, sys, time, torch
+import runpy, sys, time
+begun = time.perf_counter()
+import torch
 
 model, args, *kwargs = runpy.run_path(sys.argv[1])["pretrained"][sys.argv[2]]()
 optimizer, times = torch.optim.AdamW(model.train().parameters()), []
@@ -55,11 +75,11 @@ for _ in range(4):
     (output if torch.is_tensor(output) else output[0]).sum().backward()
     optimizer.step()
     times.append(time.perf_counter() - started)
-print(min(times))
+print(min(times), started - begun - sum(times[:-1]))
 """
 
 
-def measure(folder: Path, *command: object) -> tuple[float, float, str]:
+def measure(folder: Path, *command: object, code: int = 0) -> tuple[float, float, str]:
     """The seconds that it takes, the GiB of its largest process, and its output."""
     started, environment = time.perf_counter(), {**os.environ, "PYTHONPATH": str(folder / "site")}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
@@ -67,7 +87,7 @@ def measure(folder: Path, *command: object) -> tuple[float, float, str]:
     with subprocess.Popen(list(map(str, command)), stderr=subprocess.DEVNULL, **options) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, output[-2000:]
+    assert os.waitstatus_to_exitcode(status) == code, output[-2000:]
     return time.perf_counter() - started, usage.ru_maxrss / 2**20, output  # Linux counts in KiB.
 
 
@@ -75,21 +95,27 @@ def timer(folder: Path, *command: object):
     return lambda: measure(folder, *command)[0]
 
 
+def trivial_cells(folder: Path, count: int) -> tuple[str, ...]:
+    """Installs that many cases, and returns the command that runs them."""
+    plugin = folder / "site" / "trivial-1.dist-info"
+    plugin.mkdir(parents=True, exist_ok=True)
+    (plugin / "METADATA").write_text("Name: trivial\nVersion: 1")
+    (plugin / "entry_points.txt").write_text("[nncompat.cases]\ntrivial = trivial:cases")
+    (folder / "site" / "trivial.py").write_text(CASES.format(count=count))
+    return NNCOMPAT, "run", "-j1", "-t", "reference:numpy", "-k", "trivial"
+
+
 def cells(folder: Path) -> Iterator[Row]:
     """Needs FORKED_PYTHON, a Python with pytest 8 and pytest-forked."""
     if not (peer := os.environ.get("FORKED_PYTHON")):
         print("crash-proof cells: not run (set FORKED_PYTHON to a Python with pytest-forked)")
         return
-    plugin = folder / "site" / "trivial-1.dist-info"
-    plugin.mkdir(parents=True)
-    (plugin / "METADATA").write_text("Name: trivial\nVersion: 1")
-    (plugin / "entry_points.txt").write_text("[nncompat.cases]\ntrivial = trivial:cases")
     for count in 300, 3000:
-        (folder / "site" / "trivial.py").write_text(CASES.format(count=count))
+        ours = trivial_cells(folder, count)
         (folder / "test_trivial.py").write_text(TESTS.format(count=count))
         yield Row(
             f"{count:,} crash-proof cells, start-up included",
-            timer(folder, NNCOMPAT, "run", "-j1", "-t", "reference:numpy", "-k", "trivial"),
+            timer(folder, *ours),
             "pytest-forked",
             timer(folder, peer, "-m", "pytest", "-q", "--forked"),
             goal=10 if count == 3000 else None,
@@ -116,9 +142,31 @@ def check(folder: Path) -> None:
     """One turn each, against a step with AdamW on the model's own input."""
     print("check (goal: 60 steps, and 2x a step's memory in the largest process)")
     for name in "resnet-18", "distilbert", "distilgpt2":
-        _, step_memory, step = measure(folder, sys.executable, "-c", STEP, MODELS, name)
+        _, step_memory, output = measure(folder, sys.executable, "-c", STEP, MODELS, name)
+        step, loading = map(float, output.split())
+        print(
+            f"  {name}: a step takes {step:.2f} s, and importing and building {loading / step:.0f}"
+        )
         for label, targets in ("torch:cpu", ["-t", "torch:cpu"]), ("the default targets", []):
             model = f"{MODELS}:pretrained[{name}]"
             taken, memory, _ = measure(folder, NNCOMPAT, "check", *targets, model)
-            ratios = f"{taken / float(step):.0f} steps, {memory / step_memory:.1f}x the memory"
+            ratios = f"{taken / step:.0f} steps, {memory / step_memory:.1f}x the memory"
             print(f"  {name} on {label}: {taken:.0f} s, {memory:.1f} GiB: {ratios}", flush=True)
+
+
+def growth(folder: Path) -> None:
+    """Ten times the work should take at most ten times the time and the memory."""
+
+    def layers(count: int, is_buggy: bool) -> tuple[float, float, str]:
+        (folder / "deep.py").write_text(LAYERS.format(count=count, is_buggy=is_buggy))
+        return measure(folder, NNCOMPAT, "check", "deep.py:make", code=is_buggy)
+
+    work = {
+        "trivial cells": (3000, lambda count: measure(folder, *trivial_cells(folder, count))),
+        "correct blocks": (30, partial(layers, is_buggy=False)),
+        "blocks with three bugs each": (30, partial(layers, is_buggy=True)),
+    }
+    for name, (usual, run) in work.items():
+        for count in usual, 10 * usual:
+            taken, memory, _ = run(count)
+            print(f"{count:,} {name}: {taken:.1f} s, {memory:.2f} GiB", flush=True)

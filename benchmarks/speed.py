@@ -12,7 +12,7 @@ import _commands
 import _recording
 from _timing import Row, best_times
 
-COMMANDS = "start", "cells", "catalog", "check", "record"
+COMMANDS = "start", "cells", "catalog", "check", "growth", "record"
 ARRAYS = "compare", "flatten", "select_numpy", "select_opencl", "select_cupy", "lstm"
 
 

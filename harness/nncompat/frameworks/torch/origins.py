@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import wraps
@@ -11,7 +12,6 @@ from unittest.mock import patch
 
 import torch
 from torch import nn
-from torch.utils.weak import WeakIdKeyDictionary
 
 from nncompat import locations
 from nncompat.locations import Location
@@ -31,13 +31,20 @@ class _Origin(NamedTuple):
 
 
 # For a module, by attribute name, with "" for the module itself. For a parameter, only "".
-_origins: Any = WeakIdKeyDictionary()
+# Owners go by their ids, as a WeakIdKeyDictionary takes a third of the time to build a layer.
+_origins: dict[int, dict[str, _Origin]] = {}
 _clock = count()
+
+
+def _origins_of(owner: Any) -> dict[str, _Origin]:
+    if id(owner) not in _origins:
+        weakref.finalize(owner, _origins.pop, id(owner))
+    return _origins.setdefault(id(owner), {})
 
 
 def _note(owner: Any, name: str, direct: bool) -> None:
     """A line that sets it `direct`ly replaces an earlier one. A library doing so later does not."""
-    known = _origins.setdefault(owner, {})
+    known = _origins_of(owner)
     if (direct or name not in known) and (at := locations.caller()):
         known[name] = _Origin(next(_clock), at, known[name].first_at if name in known else at)
 
@@ -97,17 +104,17 @@ def recording() -> Iterator[None]:
 
 
 def made(module: nn.Module) -> Location | None:
-    origin: _Origin | None = _origins.get(module, {}).get("")
+    origin = _origins.get(id(module), {}).get("")
     return origin.at if origin else None
 
 
 def _origin(model: nn.Module, path: str) -> _Origin | None:
     found, owner = None, model
     for name in path.split("."):
-        found = _origins.get(owner, {}).get(name, found)
+        found = _origins.get(id(owner), {}).get(name, found)
         member = _held(owner, name)
         if isinstance(member, nn.Parameter):
-            found = max(filter(None, (found, _origins.get(member, {}).get(""))), default=None)
+            found = max(filter(None, (found, _origins.get(id(member), {}).get(""))), default=None)
         if not isinstance(member, nn.Module):
             break
         owner = member
@@ -129,7 +136,7 @@ def declared(model: nn.Module, path: str) -> Location | None:
 
 def carry_over(original: nn.Module, copy: nn.Module) -> None:
     for source, twin in zip(original.modules(), copy.modules(), strict=False):
-        _origins[twin] = dict(_origins.get(source, {}))
+        _origins_of(twin).update(_origins_of(source))
 
 
 def latest(model: nn.Module, paths: list[str]) -> str:
