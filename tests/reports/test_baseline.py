@@ -136,6 +136,11 @@ def test_a_check_does_not_answer_for_other_commands(rerun, is_lost):
     assert outcome(compared(old, run(STEADY))) == (["lost"], False)
 
 
+def test_a_replay_answers_for_its_own_cells():
+    kept, gone = (cell(name, rerun="nncompat replay rec") for name in ("kept", "gone"))
+    assert outcome(compared(run(kept, gone), run(kept), lambda cell: True)) == (["lost"], False)
+
+
 def test_a_check_may_have_a_baseline_from_pytest():
     old = run(cell("a", "fail", rerun="pytest test_a.py::test_it"))
     assert outcome(compared(old, run(cell("a", "fail")), lambda cell: True)) == ([], True)

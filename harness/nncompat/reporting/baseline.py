@@ -17,7 +17,7 @@ from nncompat.reporting.merge import merge
 from nncompat.reporting.wording import some
 from nncompat.results import Baseline, Cell, Change, Results, Status, plural
 
-_OTHER_COMMAND = re.compile(r"(pytest|nncompat (run|exec|replay|scan)) ")
+_COMMAND = re.compile(r"(pytest|nncompat (run|exec|replay|scan)) ")
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Old:
         """Record the changes in `results`, and mark the failures that were there before.
 
         Without `asked`, `results` must cover all of the baseline. With it, they are from one
-        `check`, and must cover the cells of `check` that it accepts.
+        command, and must cover those of its cells that `asked` accepts.
         """
         changes: list[Change] = []
         grown: list[str] = []
@@ -78,16 +78,22 @@ def forget(files: dict[str, Results], merged: Results) -> None:
         merged.warnings.append("every failure counts here, as no --baseline was given")
 
 
+def _command(cell: Cell) -> str:
+    found = _COMMAND.match(cell.rerun)
+    return found[1] if found else "nncompat check"
+
+
 def _drop_other_commands(olds: list[Column], news: list[Column]) -> int:
     """Take out the cells that only another command made, and count those that were judged.
 
     The rerun command tells, where the case does not: one that is no longer installed is lost.
     """
     present = {(each.target, row) for each in news for row in each.cells}
+    own = {_command(cell) for each in news for cell in each.cells.values()}
     judged = 0
     for each in olds:
         for row, cell in list(each.cells.items()):
-            if _OTHER_COMMAND.match(cell.rerun) and (each.target, row) not in present:
+            if _command(cell) not in own and (each.target, row) not in present:
                 judged += each.cells.pop(row).status.judged
     return judged
 
