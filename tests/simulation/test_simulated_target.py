@@ -1,6 +1,7 @@
 """`torch:cuda-sim` in `check` and in pytest."""
 
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -85,6 +86,42 @@ def test_what_was_not_fully_judged_is_a_warning(torch):
 
     (warning,) = checked(traced, "model-runs").warnings
     assert warning.startswith("traced on torch:cuda-sim: TorchScript ran")
+
+
+def test_a_real_gpu_gets_no_made_up_index_that_the_cpu_refuses(torch, monkeypatch):
+    from nncompat_cases.pytorch import _invented
+
+    refused_on_the_device = []
+
+    class Bags(torch.nn.EmbeddingBag):
+        def forward(self, ids, offsets):
+            try:
+                return super().forward(ids, offsets)
+            except (RuntimeError, IndexError):
+                refused_on_the_device.append(ids.is_cuda)
+                raise
+
+    def factory():
+        return Bags(9, 2), (torch.arange(9), torch.tensor([0, 2, 6]))
+
+    for is_real in (False, True):
+        monkeypatch.setattr(_invented, "session", SimpleNamespace(active=not is_real))
+        refused_on_the_device.clear()
+        assert checked(factory, "batch-size-is-free").findings == []
+        assert set(refused_on_the_device) == {not is_real}
+
+
+def test_an_initial_state_must_be_contiguous_but_is_given_so(torch):
+    class Turning(torch.nn.GRU):
+        def forward(self, x, state):
+            return super().forward(x, state.transpose(0, 1))
+
+    def factory(kind):
+        return lambda: (kind(3, 4, 2), (torch.randn(5, 2, 3), torch.randn(2, 2, 4)))
+
+    assert checked(factory(torch.nn.GRU), "input-layout").cells[-1].status == "pass"
+    (finding,) = checked(factory(Turning), "model-runs").findings
+    assert "hx is not contiguous" in finding.message
 
 
 def test_a_branch_for_cuda_that_computes_something_else(torch):

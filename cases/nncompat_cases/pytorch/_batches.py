@@ -10,6 +10,7 @@ import numpy as np
 
 from nncompat import Example, Trial
 from nncompat_cases._outputs import Outputs, tolerance
+from nncompat_cases.pytorch._invented import vetted
 from nncompat_cases.pytorch._toolkit import torch, tracing, trees
 
 _MOST_LAYOUTS = 24
@@ -19,6 +20,7 @@ _MOST_LAYOUTS = 24
 class Batch:
     """A guess: there are `size` samples, along these dimensions of these inputs."""
 
+    trial: Trial
     example: Example
     size: int
     dims: dict[str, int]
@@ -58,7 +60,7 @@ class Batch:
             )
             for name, dim in self.dims.items()
         }
-        return trees.with_inputs(self.example, picked)
+        return vetted(self.trial, trees.with_inputs(self.example, picked))
 
     def replacing(self, sample: int) -> Example:
         """With a neighbour in the place of one sample. Sorted lengths stay sorted."""
@@ -66,7 +68,7 @@ class Batch:
         return self.pick([neighbour if i == sample else i for i in range(self.size)])
 
 
-def guesses(example: Example) -> Iterator[Batch]:
+def guesses(trial: Trial, example: Example) -> Iterator[Batch]:
     """The likeliest first: leading dimensions, and as many inputs batched as can be."""
     tensors = {
         name: t for name, t in trees.input_tensors(example).items() if t.ndim and trees.is_dense(t)
@@ -78,7 +80,7 @@ def guesses(example: Example) -> Iterator[Batch]:
         options = [[*(d for d, s in enumerate(t.shape) if s == size), None] for _, t in others]
         for choice in islice(product(*options), _MOST_LAYOUTS // first.ndim) if size > 1 else ():
             chosen = {name: d for (name, _), d in zip(others, choice, strict=True) if d is not None}
-            yield Batch(example, size, {first_name: dim, **chosen})
+            yield Batch(trial, example, size, {first_name: dim, **chosen})
 
 
 def moved(trial: Trial, before: Outputs, after: Outputs) -> dict[str, Any]:
@@ -176,7 +178,7 @@ def find_batch(trial: Trial, example: Example) -> tuple[Experiment | None, Exper
         trial.skip("a packed input cannot be cut into samples")
     baseline, first, fixed_size = trial.outputs(example), None, None
     is_leading = _convolves_as_batch(example)
-    for batch in guesses(example):
+    for batch in guesses(trial, example):
         if is_leading and batch.dim != 0:
             break
         if fixed_size and batch.dim != fixed_size.batch.dim:

@@ -24,7 +24,11 @@ def _sample_of(
 
 def _where_ranks_part(trial: Trial, batch: Batch, sample: int) -> Blame:
     """The first operation whose result loses or gains a dimension when a sample is alone."""
-    record, pairs = side_by_side(trial, batch.example, batch.pick([sample]))
+    try:
+        alone = batch.pick([sample])
+    except Exception:
+        return {}
+    record, pairs = side_by_side(trial, batch.example, alone)
     for ours, theirs in pairs:
         if [t.ndim for t in ours.outputs[:1]] != [t.ndim for t in theirs.outputs[:1]]:
             cause: Blame = record.blame(ours)

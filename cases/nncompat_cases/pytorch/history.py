@@ -7,6 +7,7 @@ from nncompat_cases import _sources
 from nncompat_cases._outputs import difference
 from nncompat_cases._weights import disturb
 from nncompat_cases.pytorch._changes import changed_attributes, fingerprints
+from nncompat_cases.pytorch._invented import vetted
 from nncompat_cases.pytorch._toolkit import (
     build_module,
     calling,
@@ -41,6 +42,7 @@ def _expect_outputs_kept(trial: Trial, example: Example) -> None:
     _, other = next(_other_inputs(example))
     for tracking in (True, False):
         try:
+            vetted(trial, other)
             with torch.set_grad_enabled(tracking):
                 kept = calling.call(example)
                 values = trees.arrays(kept)
@@ -84,7 +86,7 @@ def history_does_not_matter(trial: Trial) -> None:
     for change, other in _other_inputs(example) if cached else ():
         later = other.on(trial.build().model)
         try:
-            first = trial.outputs(later)
+            first = trial.outputs(vetted(trial, later))
         except Exception:
             continue
         with trial.attempt(f"a call after one with {change}", module=culprit):

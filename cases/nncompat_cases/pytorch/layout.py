@@ -2,11 +2,21 @@
 
 from typing import Any
 
-from nncompat import Trial
+from nncompat import Example, Trial
 from nncompat_cases import _sources
 from nncompat_cases._outputs import expect_same_outputs
-from nncompat_cases.pytorch._toolkit import is_stochastic, model_case, trees
+from nncompat_cases.pytorch._toolkit import (
+    calling,
+    is_stochastic,
+    model_case,
+    structure,
+    torch,
+    tracing,
+    trees,
+)
 from nncompat_cases.pytorch.state import evaluation_repeats
+
+_RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
 
 def _relaid(tensor: Any) -> Any:
@@ -16,6 +26,17 @@ def _relaid(tensor: Any) -> Any:
     if tensor.ndim < 4:
         return tensor.transpose(-1, -2).contiguous().transpose(-1, -2)
     return tensor.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
+def _initial_states(example: Example) -> set[str]:
+    """The inputs that go straight into a recurrent layer's state, which cuDNN wants contiguous."""
+    if not any(isinstance(part, torch.nn.RNNBase) for part in example.model.modules()):
+        return set()
+    given = calling.fresh_inputs(example)
+    ops = tracing.trace(given, copy_inputs=False).ops
+    states = (t for op in ops if op.name in _RECURRENT for t in op.inputs[1:])
+    memory = set(map(structure.memory_of, states))
+    return {n for n, t in trees.input_tensors(given).items() if structure.memory_of(t) in memory}
 
 
 @model_case(
@@ -28,7 +49,9 @@ def input_layout_is_free(trial: Trial) -> None:
     """An input that is channels-last or transposed in memory gives the same output."""
     example = trial.build()
     example.inputs()
-    relaid = trees.map_inputs(_relaid, example)
+    states = _initial_states(example)
+    inputs = trees.input_tensors(example).items()
+    relaid = trees.with_inputs(example, {n: _relaid(t) for n, t in inputs if n not in states})
     if all(t.is_contiguous() for t in trees.input_tensors(relaid).values() if trees.is_dense(t)):
         trial.skip("no input is a floating-point tensor that has another layout")
     with trial.attempt("with an input that is not contiguous, the forward pass"):
