@@ -20,7 +20,7 @@ def test_the_usual_questions(torch, gpu):
     assert (cuda.is_available(), cuda.device_count(), cuda.current_device()) == (True, 1, 0)
     assert cuda.get_device_capability() >= (8, 0)
     assert cuda.get_device_properties(0).total_memory >= cuda.mem_get_info()[0] > 0
-    start, end, side = cuda.Event(enable_timing=True), cuda.Event(), cuda.Stream()
+    start, end, side = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True), cuda.Stream()
     with cuda.device(0), cuda.stream(side):
         start.record()
         x = torch.ones(2).pin_memory().cuda(non_blocking=True)

@@ -61,6 +61,16 @@ def test_every_measured_row_agrees(name, torch):
     assert wrong == []
 
 
+@pytest.mark.parametrize(("name", "step"), [("programs.jsonl", 1), ("operations.jsonl.gz", 5)])
+def test_the_wider_measurements_agree_but_for_the_listed_gaps(name, step, torch):
+    if not torch.__version__.startswith("2.13."):
+        pytest.skip("the gaps are listed for PyTorch 2.13")
+    disagreements = runpy.run_path(BENCHMARK)["disagreements"]
+    rows, wrong = disagreements(DATA / "cuda_placement" / name, step)
+    assert len(rows) > 400
+    assert [row["call"] for row, _ in wrong] == [row["call"] for row in rows if "gap" in row]
+
+
 def test_keeping_going_gives_a_finding_wherever_the_gpu_raised(torch):
     outcome_of = runpy.run_path(BENCHMARK)["outcome_of"]
     rows = map(json.loads, (DATA / "cuda_placement/calls.jsonl").read_text().splitlines())

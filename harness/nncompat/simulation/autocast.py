@@ -19,8 +19,9 @@ _LOWER = """
     _convolution conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d
     convolution prelu addmm addmv addr matmul einsum mm mv linalg_vecdot linear addbmm baddbmm bmm
     chain_matmul linalg_multi_dot lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell
-    scaled_dot_product_attention lstm gru rnn_tanh rnn_relu
+    scaled_dot_product_attention
 """
+_RECURRENT = "lstm gru rnn_tanh rnn_relu"
 _FLOAT32 = """
     acos asin cosh erfinv exp expm1 log log10 log2 log1p reciprocal rsqrt sinh tan pow softplus
     layer_norm native_layer_norm rms_norm group_norm frobenius_norm nuclear_norm cosine_similarity
@@ -31,7 +32,7 @@ _FLOAT32 = """
     _upsample_nearest_exact2d upsample_nearest3d _upsample_nearest_exact3d upsample_linear1d
     upsample_bilinear2d _upsample_bilinear2d_aa upsample_trilinear3d upsample_bicubic2d
     _upsample_bicubic2d_aa
-    prod softmax log_softmax cumprod cumsum linalg_vector_norm linalg_matrix_norm sum norm
+    prod softmax log_softmax cumprod cumsum linalg_vector_norm linalg_matrix_norm sum norm trace
 """
 _WIDEST = """
     addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put tensordot scatter_add
@@ -53,6 +54,12 @@ def _lower(op: Any, args: Any, kwargs: Any) -> Any:
     return kernels.in_float32(op, args, kwargs)
 
 
+def _recurrent(op: Any, args: Any, kwargs: Any) -> Any:
+    if not torch.backends.cudnn.enabled:
+        return _lower(op, args, kwargs)
+    return kernels.in_float32(op, *_cast(torch.float16, (args, kwargs)))  # Whatever was asked for.
+
+
 def _float32(op: Any, args: Any, kwargs: Any) -> Any:
     if not any(isinstance(value, torch.dtype) for value in (*args, *kwargs.values())):
         args, kwargs = _cast(torch.float32, (args, kwargs))
@@ -61,6 +68,9 @@ def _float32(op: Any, args: Any, kwargs: Any) -> Any:
 
 def _widest(op: Any, args: Any, kwargs: Any) -> Any:
     dtypes = {value.dtype for value in tree_leaves((args, kwargs)) if _is_eligible(value)}
+    if dtypes - {torch.float32, torch.get_autocast_dtype("cuda")}:
+        error = RuntimeError("Unexpected floating ScalarType in at::autocast::prioritize")
+        strays.report_call(error, "Give autocast the half-precision type that the tensors have.")
     if len(dtypes) > 1:
         args, kwargs = _cast(torch.float32, (args, kwargs))
     return op(*args, **kwargs)
@@ -86,8 +96,11 @@ def _register() -> list[torch.library.Library]:
     fallback, library = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
     fallback.fallback(torch.library.fallthrough_kernel, "AutocastHPU")
     tables = {_LOWER: _lower, _FLOAT32: _float32, _WIDEST: _widest, "binary_cross_entropy": _banned}
+    tables[_RECURRENT] = _recurrent
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    too_new = set() if has_kernel("aten::rms_norm", "AutocastCUDA") else {"rms_norm"}
     for names, policy in tables.items():
-        for packet in (getattr(torch.ops.aten, name, None) for name in names.split()):
+        for packet in (getattr(torch.ops.aten, n, None) for n in set(names.split()) - too_new):
             for op in (getattr(packet, name) for name in packet.overloads()) if packet else ():
                 if torch._C._dispatch_has_kernel(op.name()) and not op._schema.is_mutable:
                     library.impl(op, partial(_kernel, policy, op), "AutocastHPU")

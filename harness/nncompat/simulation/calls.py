@@ -58,7 +58,11 @@ def compute_watched(
 ) -> Any:
     name = name_of(func)
     if name in rules.CHECKED_FIRST:
-        return run_at(mixing.agree(name, operands), func, args, kwargs)
+        place = mixing.agree(name, operands)
+        is_product = kernels.SUSPECTS.fullmatch(name) and all(t.ndim for t in operands)
+        if is_product and place.device is marks.CUDA:
+            kernels.require_kernel("mm", operands[0])
+        return run_at(place, func, args, kwargs)
     if name in rules.FOLLOW_THE_FIRST:
         return run_at(place_of(operands[0]), func, args, kwargs)
     devices.check_process()

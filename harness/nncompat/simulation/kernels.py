@@ -17,13 +17,18 @@ _HALF = (torch.float16, torch.bfloat16)
 SUSPECTS = re.compile(
     r"(add|badd)?b?m[mv]_?|(__r?|linalg_|chain_)?matmul(__)?|v?dot|inner|(bi)?linear|einsum"
     r"|tensordot|(linalg_)?(multi_dot|matrix_power)|conv.*|.*(max|avg)_pool.*|interpolate"
-    r"|histc|histogram(dd)?|angle|igammac?|grid_sample"
+    r"|histc|histogram(dd)?|angle|igammac?|grid_sample|local_response_norm"
 )
 _NO_INTEGERS = re.compile(
     r"(add|badd)?b?m[mv]_?|v?dot|_trilinear|convolution|(max|avg)_pool[23]d.*|_?upsample_bi.*"
 )
 _NO_HALF = {"angle", "histc", "igamma", "igammac"}
-_CPU_ONLY = {"histogram", "_histogramdd_bin_edges", "_histogramdd_from_bin_cts"}
+_CPU_ONLY = {
+    "histogram",
+    "_histogramdd_bin_edges",
+    "_histogramdd_from_bin_cts",
+    "_histogramdd_from_bin_tensors",
+}
 # Those that the documentation of `use_deterministic_algorithms` lists in every release.
 _NONDETERMINISTIC = re.compile(r"AvgPool3D|AdaptiveAvgPool[23]D|AdaptiveMaxPool2D|GridSampler")
 _CUDA_ONLY_IN_HALF = re.compile(

@@ -47,8 +47,11 @@ def _layer(func: Function, args: Arguments, kwargs: Keywords) -> Any:
         f"{device_of(input)} and {kind} tensor at {device_of(other)}"
     )
     place = mixing.agree(name, [input, *state], message)
-    is_cudnn = place.device is CUDA and torch.backends.cudnn.enabled and torch.is_grad_enabled()
-    if is_cudnn and input.requires_grad:
+    is_cudnn = place.device is CUDA and torch.backends.cudnn.enabled
+    if is_cudnn and not all(t.is_contiguous() for t in tensors_in([args[1 + is_packed]])):
+        fix = "Call .contiguous() on the initial state."
+        strays.report_call(RuntimeError("rnn: hx is not contiguous"), fix)
+    if is_cudnn and input.requires_grad and torch.is_grad_enabled():
         args = (_differentiable_once(input), *args[1:])
     with generators.drawing_on(place.device, name, kwargs):
         results = calls.run_at(place, func, args, kwargs)

@@ -53,10 +53,23 @@ def _sparse_product(sparse: Tensor, args: Arguments, kwargs: Keywords) -> Refusa
     if argument(args, kwargs, 2, "reduce") is not None:
         error = NotImplementedError("sparse.mm with `reduce` is not implemented on CUDA")
         return error, "Run it on the CPU."
+    if sparse.is_sparse and sparse.dtype is torch.float16:  # As on a GPU, `check` makes it n/a.
+        raise NotImplementedError("\"addmm_sparse_cuda\" not implemented for 'Half'")
     if not (sparse.is_floating_point() or sparse.is_complex()):
         error = NotImplementedError(f'"addmm_sparse_cuda" not implemented for {sparse.dtype}')
         return error, "Convert its operands with .float()."
     return None
+
+
+def _scatter_reduce(tensor: Tensor, args: Arguments, kwargs: Keywords) -> Refusal:
+    if tensor.dtype is not torch.bool or argument(args, kwargs, 4, "reduce") in ("sum", "mean"):
+        return None
+    error = NotImplementedError("\"cuda_scatter_gather_base_kernel\" not implemented for 'Bool'")
+    return error, "Convert its operands with .int()."
+
+
+def _mkldnn(tensor: Tensor, args: Arguments, kwargs: Keywords) -> Refusal:
+    return NotImplementedError("to_mkldnn is not implemented on CUDA"), "Run it on the CPU."
 
 
 def _nondeterministic(name: str, applies: Callable[[Tensor, Arguments, Keywords], bool]) -> Rule:
@@ -76,7 +89,9 @@ RULES: dict[str, Rule] = {
     "_amp_foreach_non_finite_check_and_unscale_": _unscale,
     "scaled_dot_product_attention": _attention,
     "linalg_lstsq": _least_squares,
-    "_sparse_mm": _sparse_product,
+    **dict.fromkeys(("_sparse_mm", "spmm"), _sparse_product),
+    **dict.fromkeys(("scatter_reduce", "scatter_reduce_"), _scatter_reduce),
+    "to_mkldnn": _mkldnn,
     "histc": _nondeterministic("histc", lambda tensor, *_: tensor.is_floating_point()),
     "bincount": _nondeterministic("bincount with weights", _given("weights")),
     "median": _nondeterministic("median with indices", _given("dim")),

@@ -23,7 +23,7 @@ _NUMBERS_ONLY_AS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("gcd", "lcm", "igamma", "igammac", "logaddexp", "logaddexp2"), ()),
     "nextafter": (),
     **dict.fromkeys(("logical_and", "logical_or", "logical_xor"), ("other",)),
-    **dict.fromkeys(("masked_fill", "index_fill"), ("value",)),
+    "masked_fill": ("value",),
     **dict.fromkeys(("_fused_adam", "_fused_adamw", "_fused_sgd", "_fused_adagrad"), ("lr",)),
     "addcmul": ("tensor2",),
     "lerp": ("weight",),
@@ -31,7 +31,7 @@ _NUMBERS_ONLY_AS: dict[str, tuple[str, ...]] = {
 # Arguments that are copied over, or read for their shape, wherever they are.
 _ANYWHERE = {
     "copy": ("src",),
-    "fill": ("value",),
+    **dict.fromkeys(("fill", "index_fill"), ("value",)),
     "bernoulli": ("p",),
     "resize_as": ("the_template",),
     "is_same_size": ("other",),

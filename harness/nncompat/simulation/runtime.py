@@ -33,7 +33,7 @@ _PROPERTIES = SimpleNamespace(
 )
 _USAGE = ("memory_allocated", "memory_reserved", "memory_cached")
 _NO_EFFECT = (
-    *("synchronize", "empty_cache", "init", "_lazy_init", "ipc_collect", "set_stream", "_sleep"),
+    *("empty_cache", "init", "_lazy_init", "ipc_collect", "set_stream", "_sleep"),
     *("reset_peak_memory_stats", "reset_accumulated_memory_stats", "reset_max_memory_allocated"),
     *("reset_max_memory_cached", "set_per_process_memory_fraction", "set_sync_debug_mode"),
 )
@@ -114,6 +114,18 @@ def _set_device(device: Any) -> None:
     _select(device)
 
 
+def _about_device(answer: Any, /, device: Any = None) -> Any:
+    if device is not None:
+        _set_device(getattr(device, "idx", device))  # It may be a `torch.cuda.device`.
+    return answer
+
+
+def _record_stream(tensor: torch.Tensor, stream: Any) -> None:
+    if tensor.is_cpu:
+        error = NotImplementedError("Could not run 'aten::record_stream' on a CPU tensor")
+        strays.report_call(error, "Call it only on a tensor that is on the GPU.")
+
+
 def install(patches: Patches) -> None:
     cuda, stream = torch.cuda, Stream()
     accelerator: Any = getattr(torch, "accelerator", SimpleNamespace())
@@ -137,8 +149,6 @@ def install(patches: Patches) -> None:
         "is_current_stream_capturing": False,
         "memory_summary": f"{NAME}: memory is not tracked.",
         "utilization": 0,
-        "get_device_name": NAME,
-        "get_device_properties": _PROPERTIES,
         "get_arch_list": ["sm_90"],
     }
     for name, answer in answers.items():
@@ -153,7 +163,14 @@ def install(patches: Patches) -> None:
         for owner in cuda, accelerator:
             patches.function(owner, name, partial(_read_memory, reading))
     patches.value(torch.version, "cuda", torch.version.cuda or "12.8")
-    patches.answer(cuda, "get_device_capability", (_PROPERTIES.major, _PROPERTIES.minor))
+    for name, answer in {
+        "synchronize": None,
+        "get_device_name": NAME,
+        "get_device_properties": _PROPERTIES,
+        "get_device_capability": (_PROPERTIES.major, _PROPERTIES.minor),
+    }.items():
+        patches.function(cuda, name, partial(_about_device, answer))
+    patches.function(accelerator, "synchronize", partial(_about_device, None))
     patches.function(cuda, "is_initialized", lambda: devices.state.is_used)
     for name in "set_device", "set_device_index", "set_device_idx":
         for owner in cuda, accelerator:
@@ -166,7 +183,7 @@ def install(patches: Patches) -> None:
         patches.answer(cuda.nvtx, name, 0)
     for name in "start", "stop":
         patches.answer(cuda.profiler, name, None)
-    patches.answer(torch.Tensor, "record_stream", None)
+    patches.function(torch.Tensor, "record_stream", _record_stream)
     patches.value(cuda, "_initialized", True)  # Or checkpointing would not restore the generator.
     patches.value(cuda, "Stream", Stream)
     patches.value(cuda, "Event", Event)
