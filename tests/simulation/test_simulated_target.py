@@ -124,6 +124,13 @@ def test_an_initial_state_must_be_contiguous_but_is_given_so(torch):
     assert "hx is not contiguous" in finding.message
 
 
+def test_what_only_a_cuda_build_has_is_not_judged(torch):
+    def gathering():
+        return lambda x: torch.nn.parallel.gather([x, x], "cpu"), (torch.ones(2),)
+
+    assert checked(gathering, "model-runs").cells[-1].status == "n/a"
+
+
 def test_a_branch_for_cuda_that_computes_something_else(torch):
     def forward(self, x):
         return x @ (self.weight.T if x.is_cuda else self.weight) + self.bias

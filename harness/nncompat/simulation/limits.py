@@ -18,8 +18,8 @@ _NO_GPU = re.compile(
     r"|Cannot access accelerator device when none is available"
 )
 _REAL_CUDA = re.compile(
-    r"CUDA_HOME|libcuda|\bnvcc\b|has no attribute '_(cuda|cudnn|nccl)|instantiate dummy base class"
-    r"|Torch not compiled with XPU"
+    r"CUDA_HOME|libcuda|\bnvcc\b|has no attribute '_(cuda|cudnn|nccl|gather|scatter|broadcast)"
+    r"|instantiate dummy base class|Torch not compiled with XPU"
     r"|with arguments from the 'CUDA'|NotSimulated: "
 )
 
