@@ -68,8 +68,8 @@ class _Judge:
         carried = carrying.received(call, known)
         off_gpu = devices.used_gpu(call) and not bench.is_gpu
         trial, problems = self._best(bench.but(carried=carried), off_gpu, verdict)
-        if off_gpu and not carried and devices.lacks_kernel(trial.outcome.error):
-            return Verdict(unjudged="only a GPU has a kernel", judged=False)
+        if off_gpu and not carried and (why := devices.only_a_gpu_can(trial.outcome.error)):
+            return Verdict(unjudged=why, judged=False)
         verdict.unjudged = verdict.unjudged or trial.unjudged
         if carried and problems:
             problems = self._attributed(problems, trial.bench)

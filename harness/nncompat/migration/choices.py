@@ -1,4 +1,4 @@
-"""Results of which PyTorch leaves the choice to the kernel: ties, and writes to one place."""
+"""What PyTorch leaves to the kernel: ties, writes to one place, and casts."""
 
 from typing import Any
 
@@ -20,6 +20,7 @@ _READERS: dict[str, Any] = {
     "index_copy": lambda places, dim, index, *_: places.index_select(dim, index),
     "put": lambda places, index, *_: places.take(index),
 }
+_CASTS = {"long", "int", "short", "char", "byte", "to", "type", "type_as", "tensor", "as_tensor"}
 
 
 def _name(operation: str) -> str:
@@ -41,19 +42,54 @@ class Ranking:
         dim = args[position] if len(args) > position else kwargs.get("dim", kwargs.get("axis"))
         dim = default if dim is None else dim
         self._ranked, self._dim = (ranked.reshape(-1), 0) if dim is None else (ranked, dim)
+        self._by_count = is_mode(operation)
 
     def has_ties(self) -> bool:
+        if self._by_count:  # Its value is there twice, or else all are equally common.
+            return bool(self._ranked.numel() > 1 and self._ranked.size(self._dim) > 1)
         ordered = torch.atleast_1d(self._ranked.sort(self._dim).values).transpose(self._dim, 0)
         return bool((ordered[1:] == ordered[:-1]).any())
 
     def picks_equal_values(self, new: torch.Tensor, old: Any, most: int) -> bool:
         """`old` has the recorded indices, at the sample of `most` elements."""
-        new, mixed = new.cpu(), new.cpu().contiguous().clone()
+        picked = [self._ranked.gather(self._dim, each) for each in self._both(new, old, most)]
+        return self._are_level(*picked)
+
+    def has_level_values(self, new: torch.Tensor, old: Any, most: int) -> bool:
+        """The same for recorded values."""
+        return self._are_level(*self._both(new, old, most))
+
+    def _both(self, new: torch.Tensor, old: Any, most: int) -> list[torch.Tensor]:
+        new = new.detach().cpu()
+        mixed = new.contiguous().clone()
         tensors.sample(mixed, most).copy_(torch.tensor(old))
         shape = list(self._ranked.shape)
         shape[self._dim] = -1
-        picked = [self._ranked.gather(self._dim, each.reshape(shape)) for each in (new, mixed)]
-        return bool(((picked[0] == picked[1]) | (picked[0].isnan() & picked[1].isnan())).all())
+        return [new.reshape(shape), mixed.reshape(shape)]
+
+    def _are_level(self, one: torch.Tensor, other: torch.Tensor) -> bool:
+        if self._by_count:
+            one, other = ((self._ranked == each).sum(self._dim) for each in (one, other))
+        return bool(((one == other) | (one.isnan() & other.isnan())).all())
+
+
+def is_mode(operation: str) -> bool:
+    return _name(operation) == "mode"
+
+
+def casts(operation: str) -> bool:
+    return _name(operation) in _CASTS
+
+
+def out_of_range(source: Any, cast: Any) -> torch.Tensor | None:
+    """Where a float does not fit the integer that it is cast to. C++ leaves that undefined."""
+    if not (torch.is_tensor(source) and torch.is_tensor(cast) and source.shape == cast.shape):
+        return None
+    is_integer = not (cast.is_floating_point() or cast.is_complex() or cast.dtype == torch.bool)
+    if source.is_sparse or not (source.is_floating_point() and is_integer):
+        return None
+    whole, limits = source.detach().double().trunc(), torch.iinfo(cast.dtype)
+    return ~((whole >= float(limits.min)) & (whole < float(limits.max + 1)))
 
 
 def writes(operation: str) -> bool:

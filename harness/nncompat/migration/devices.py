@@ -39,6 +39,13 @@ def decides_layout(call: schema.Call) -> bool:
     return has_library_kernel(call) or bool(_MOVES.search(call.operation))
 
 
+def only_a_gpu_can(error: BaseException | None) -> str:
+    """Why a CPU raises this where a GPU does not, if that is so in every release."""
+    if isinstance(error, RuntimeError) and str(error) == "ZeroDivisionError":
+        return "it divides an integer by zero, which only a GPU lets pass"
+    return "only a GPU has a kernel" if lacks_kernel(error) else ""
+
+
 def lacks_kernel(error: BaseException | None) -> bool:
     return bool(_NO_KERNEL.search(str(error)))
 
@@ -53,6 +60,13 @@ def rehomed(call: dict[str, Any], on_host: bool) -> dict[str, Any]:
         args[1] = gpu
     moved: dict[str, Any] = _for_host(call) if on_host else call
     return moved
+
+
+def keep_gpu_defaults(call: dict[str, Any]) -> None:
+    """Spell out the options whose default is another on a GPU."""
+    kwargs = call["kwargs"]["items"]
+    if call["operation"] == "torch.linalg.lstsq" and kwargs.get("driver") is None:
+        kwargs["driver"] = "gels"
 
 
 def _for_host(node: Any) -> Any:

@@ -82,6 +82,13 @@ def _plain(kind: str, text: str | None) -> Seen:
     return Seen(name, [], text=text and text.replace("torch.cuda.", "torch."))
 
 
+def with_infinity_as_nan(value: Seen) -> Seen:
+    """Which of the two comes of an infinite input depends on how a kernel orders its sums."""
+    if value.values is None or value.values.dtype.kind != "f":
+        return value
+    return replace(value, values=np.where(np.isinf(value.values), np.nan, value.values))
+
+
 def typical(values: NDArray[Any]) -> float:
     """The root mean square, of the ordinary values if there are any."""
     sizes = np.abs(values[np.isfinite(values)].astype(np.result_type(values, np.float64)))

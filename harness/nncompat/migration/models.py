@@ -14,6 +14,7 @@ from torch import nn
 from nncompat import locations
 from nncompat.errors import NotApplicable, UsageError, describe
 from nncompat.frameworks import Example, Framework
+from nncompat.frameworks.torch import calling
 from nncompat.migration import schema, weights
 from nncompat.migration.benches import TargetBench
 from nncompat.migration.divergence import Divergence, Divergences, of_settings
@@ -101,16 +102,22 @@ class _Judge:
                     (bench.load(node) <= 1).all() if like is None else like.dtype == torch.bool
                 )
                 masks[node["label"]] = Carried(node["shape"], "bool" if is_mask else None)
-        values = Values(self._plain.get("tensors", ()), bench.but(carried=masks))
-        given = Example(
-            self._model, *map(values.build, (self._plain["args"], self._plain["kwargs"]))
-        )
-        placed = weights.inputs_by_label(self.framework.place(given))
-        stay = frozenset(label for label, each in placed.items() if each.device.type == "cpu")
-        if any(weight.on_device for weight in self._recorded.weights):
-            stay |= {node.label for node in self._recorded.tensors if not node.on_device}
+        host = bench.but(carried=masks)
         bench = TargetBench.on(self.framework, self.recording.read, moves_all=True)
+        # Placing may try the model out, so it must be where its inputs are.
+        was_on_gpu = any(weight.on_device for weight in self._recorded.weights)
+        model = self.framework.place(Example(self._model), host=not was_on_gpu).model
+        if was_on_gpu:
+            stay = frozenset(node.label for node in self._recorded.tensors if not node.on_device)
+            calling.materialise(self._given(model, bench.but(carried=masks, on_host=stay)))
+        else:
+            placed = weights.inputs_by_label(self.framework.place(self._given(self._model, host)))
+            stay = frozenset(label for label, each in placed.items() if each.device.type == "cpu")
         return bench.but(carried=masks, on_host=stay)
+
+    def _given(self, model: Any, bench: TargetBench) -> Example:
+        values = Values(self._plain.get("tensors", ()), bench)
+        return Example(model, *map(values.build, (self._plain["args"], self._plain["kwargs"])))
 
     def _pass(
         self,

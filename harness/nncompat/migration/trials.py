@@ -34,6 +34,9 @@ class Trial:
     def __init__(self, call: schema.Call, recording: Recording, bench: TargetBench) -> None:
         self._call, self._recording, self.bench = call, recording, bench
         self._plain = devices.rehomed(msgspec.to_builtins(call), bench.target.type == "cpu")
+        self._off_gpu = devices.used_gpu(call) and not bench.is_gpu
+        if self._off_gpu:
+            devices.keep_gpu_defaults(self._plain)
         self._through = devices.coarsest_type(call)
         if bench.widens:
             self._plain["autocast"] = {}
@@ -88,21 +91,42 @@ class Trial:
     def _is_a_choice(self, pair: _Pair) -> bool:
         """Whether the values differ only in what PyTorch leaves to the kernel."""
         call, path = self._call, choices.index_path(self._call.operation)
+        if self._off_gpu and choices.casts(call.operation) and pair.name == "the result":
+            return self._differs_only_out_of_range(pair)
         on_gpu = self.bench.is_gpu or devices.used_gpu(call)
-        is_ranking = path in call.results and (on_gpu or pair.part == "gradient")
-        if not (is_ranking or (on_gpu and choices.writes(call.operation))):
-            return False
-        values = Values(self._plain["tensors"], self.bench.host())
-        given = call.operation, *map(values.build, (self._plain["args"], self._plain["kwargs"]))
-        if path is None:
-            if choices.writes_twice(*given):
+        if on_gpu and choices.writes(call.operation):
+            if choices.writes_twice(call.operation, *self._arguments()):
                 self.unjudged = "it writes twice to one place, where a GPU may keep either value"
             return bool(self.unjudged)
+        if path not in call.results or not (on_gpu or pair.part == "gradient"):
+            return False
+        ranking, results = choices.Ranking(call.operation, *self._arguments()), self.outcome.results
         if pair.part == "gradient":  # It goes to whichever of the equal values was picked.
-            return choices.Ranking(*given).has_ties()
-        return pair.name == f"the {path}" and choices.Ranking(*given).picks_equal_values(
-            self.outcome.results[path], pair.old.values, call.results[path].most
+            return ranking.has_ties()
+        if self._off_gpu and choices.is_mode(call.operation) and pair.name == "the result[0]":
+            most = call.results["result[0]"].most
+            return ranking.has_level_values(results["result[0]"], pair.old.values, most)
+        return pair.name == f"the {path}" and ranking.picks_equal_values(
+            results[path], pair.old.values, call.results[path].most
         )
+
+    def _differs_only_out_of_range(self, pair: _Pair) -> bool:
+        source = next(iter(self._arguments()[0]), None)
+        undefined = choices.out_of_range(source, self.outcome.results.get("result"))
+        if undefined is None or pair.new.type != pair.old.type:
+            return False
+        undefined = tensors.sample(undefined, self._call.results["result"].most)
+        if ((pair.new.values != pair.old.values) & ~undefined.numpy()).any():
+            return False
+        self.unjudged = (
+            "it casts floats that do not fit the integer, which each device does its way"
+        )
+        return True
+
+    def _arguments(self) -> list[Any]:
+        """As they were before the call, on the host."""
+        values = Values(self._plain["tensors"], self.bench.host())
+        return [values.build(self._plain[kind]) for kind in ("args", "kwargs")]
 
     def _seen(self, value: Any, most: int, recorded: str) -> Seen:
         if self.bench.widens and recorded in HALVES and torch.is_tensor(value):
@@ -161,6 +185,8 @@ class Trial:
                 old = self._old(change) if change else start
                 name = f"{call.tensors[index].label} afterwards"
                 new = self._seen(tensor, most, start.type)
+                if is_step and devices.used_gpu(call):  # As after a gradient scaler's overflow.
+                    new, old = map(differences.with_infinity_as_nan, (new, old))
                 yield _Pair("input", name, new, old, start if is_step else None)
 
     def _gradients(self) -> Iterator[_Pair]:

@@ -38,6 +38,12 @@ def make_full() -> None:
             *owners, name = path.split(".")
             with contextlib.suppress(AttributeError, AssertionError):  # Not in this release.
                 setattr(functools.reduce(getattr, owners, torch.backends), name, value)
+    # cuDNN's attention reuses the plan of the script's own backward pass, and so misreads a
+    # gradient that is laid out otherwise. The plain kernel takes whatever no other one does.
+    switches: Any = getattr(torch.backends, "cuda", None)
+    if hasattr(switches, "enable_cudnn_sdp"):
+        switches.enable_cudnn_sdp(False)
+        switches.enable_math_sdp(True)
 
 
 def autocast_state() -> "dict[str, str]":
