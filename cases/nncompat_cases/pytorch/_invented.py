@@ -20,6 +20,5 @@ def vetted(trial: Trial, example: Example) -> Example:
     if _has_indices_on_a_gpu(example):
         if trial not in _on_the_host:
             _on_the_host[trial] = trial.build(host=True).model
-        with torch.no_grad():
-            calling.call(placing.move(example.on(_on_the_host[trial]), "cpu"))
+        calling.call(placing.move(example.on(_on_the_host[trial]), "cpu"))
     return example

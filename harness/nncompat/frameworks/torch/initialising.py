@@ -43,6 +43,11 @@ class _Build:
         self.drawn: dict[Hashable, _Drawn] = {}
         self.room = _MOST_BYTES
 
+    def finish(self) -> None:
+        _last_build.clear()
+        _last_build.update(self.drawn)
+        self.drawn.clear()  # A function mode may keep the patches, and with them this build.
+
     def copying(self, fill: Callable[..., Tensor]) -> Callable[..., Tensor]:
         @wraps(fill)
         def fill_or_copy(tensor: Tensor, *args: Any, **kwargs: Any) -> Tensor:
@@ -69,8 +74,7 @@ class _Build:
 def copying_the_last_build() -> Iterator[None]:
     build = _Build()
     with ExitStack() as stack:
+        stack.callback(build.finish)
         for name in _FILLS:
             stack.enter_context(patch.object(Tensor, name, build.copying(getattr(Tensor, name))))
         yield
-    _last_build.clear()
-    _last_build.update(build.drawn)
