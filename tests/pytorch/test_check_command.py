@@ -173,10 +173,9 @@ def test_the_waiver_to_paste_is_valid_toml_for_any_name():
     )
     finding = nncompat.Finding(kind="k", message="m", module="layers.0")
     (fields,) = tomllib.loads(waiver_for(cell, finding))["tool"]["nncompat"]["waivers"]
-    assert Waiver(**fields).covers(cell, finding)
-    assert not Waiver(**fields).covers(
-        cell, nncompat.Finding(kind="k", message="m", module="layers.01")
-    )
+    waiver = Waiver(**fields | {"reason": "It is meant."})
+    assert waiver.covers(cell, finding)
+    assert not waiver.covers(cell, nncompat.Finding(kind="k", message="m", module="layers.01"))
 
 
 def test_a_script_without_a_main_guard_is_not_run_again(project):
