@@ -9,11 +9,13 @@ from msgspec.structs import replace
 
 from nncompat.results import Cell, Finding, plural
 
+FLOAT = r"-?\d+(?:\.\d+(?:e[-+]?\d+)?|e[-+]?\d+)"
+PERCENT = r"(?<![\w.])(\d+(?:\.\d+)?)%"
 # What changes from run to run, or from machine to machine, while the bug stays the same.
 _NOISE = re.compile(
-    r"""(?<![\d,])[\d,]+\ of\ [\d,]+\ values\ differ.{0,200}?\ is\ due
-    | (?<![\w.])\d+(?:\.\d+)?%
-    | (?<![\w.])-?\d+(?:\.\d+(?:e[-+]?\d+)?|e[-+]?\d+)(?!\w|\.\w)
+    rf"""(?<![\d,])[\d,]+\ of\ [\d,]+\ values\ differ.{{0,200}}?\ is\ due
+    | {PERCENT}
+    | (?<![\w.]){FLOAT}(?!\w|\.\w)
     | \b0x[0-9a-f]+
     | (?:(?<=\.py:)|(?<=\bline\ )|(?<=\.py\()|(?<=\.cpp:))\d+
     | (?<![^\s'"(])[^\s'"(]*[/\\](?:site|dist)-packages(?=[/\\])""",

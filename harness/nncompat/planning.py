@@ -19,7 +19,6 @@ from nncompat import excerpts, registry
 from nncompat.catalog import Case
 from nncompat.errors import UsageError
 from nncompat.keys import CellKey
-from nncompat.other_commands import waivers_for_the_catalog
 from nncompat.results import (
     MAX_SHARDS,
     CaseInfo,
@@ -31,7 +30,8 @@ from nncompat.results import (
     printable,
 )
 from nncompat.selection import selector
-from nncompat.settings import Waiver, stale_waivers
+from nncompat.settings import Waiver
+from nncompat.stale import stale_in_the_catalog
 from nncompat.subjects import ModelFile, Subject
 from nncompat.targets import REFERENCE, Target, choose_targets, known_targets
 
@@ -141,9 +141,7 @@ class Plan:
         models = [subject.name for subject in sorted(self.models, key=self._position)]
         tested = [] if self.shard else cells  # A waiver may be for another shard's finding.
         whole = whole and not (self.keyword or self.shard)
-        stale = stale_waivers(
-            waivers_for_the_catalog(self.waivers), tested, registry.cases(), whole
-        )
+        stale = stale_in_the_catalog(self.waivers, tested, whole)
         used = {key.case_id for key in (*keys, *self.elsewhere)}
         cases = {name: case.info() for name, case in registry.cases().items() if name in used}
         results = assemble(cells, infos, models, [*stale, *_caveats(cells, models)], cases)

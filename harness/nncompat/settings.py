@@ -78,11 +78,16 @@ def apply_waivers(cell: Cell, waivers: Sequence[Waiver]) -> Cell:
     if cell.status.fails:
         for finding in cell.findings:
             finding.waived = next((w.reason for w in waivers if w.covers(cell, finding)), None)
-        reasons = [finding.waived for finding in cell.findings if finding.waived]
-        if reasons and not any(finding.fails for finding in cell.findings):
-            reason = f"waived: {'; '.join(dict.fromkeys(reasons))}"
+        if reason := why_known(cell.findings):
             return msgspec.structs.replace(cell, status=Status.KNOWN, reason=reason)
     return cell
+
+
+def why_known(findings: Sequence[Finding]) -> str:
+    """The reason of a `known` cell. Empty if one of these fails, or none is waived."""
+    reasons = dict.fromkeys(finding.waived for finding in findings if finding.waived)
+    is_known = reasons and not any(finding.fails for finding in findings)
+    return f"waived: {'; '.join(reasons)}" if is_known else ""
 
 
 def stale_waivers(

@@ -16,8 +16,6 @@ from nncompat_cases.pytorch._toolkit import (
 )
 from nncompat_cases.pytorch.state import evaluation_repeats
 
-_RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
-
 
 def _relaid(tensor: Any) -> Any:
     """The same values in the layout that a permute leaves: channels last, or columns first."""
@@ -34,7 +32,7 @@ def _initial_states(example: Example) -> set[str]:
         return set()
     given = calling.fresh_inputs(example)
     ops = tracing.trace(given, copy_inputs=False).ops
-    states = (t for op in ops if op.name in _RECURRENT for t in op.inputs[1:])
+    states = (t for op in ops if op.name in tracing.RECURRENT for t in op.inputs[1:])
     memory = set(map(structure.memory_of, states))
     return {n for n, t in trees.input_tensors(given).items() if structure.memory_of(t) in memory}
 

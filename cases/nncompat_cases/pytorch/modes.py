@@ -89,7 +89,7 @@ def _is_dropout(op: Op) -> bool:
         return bool(op.argument(4, "dropout_p"))
     if op.name == "multi_head_attention_forward":
         return bool(op.argument(10, "dropout_p") and op.argument(13, "training"))
-    if op.name in ("lstm", "gru", "rnn_tanh", "rnn_relu"):
+    if op.name in tracing.RECURRENT:
         return bool(op.layer and op.layer.training and getattr(op.layer, "dropout", 0))
     return op.name.startswith("rrelu") and bool(op.argument(3, "training"))
 

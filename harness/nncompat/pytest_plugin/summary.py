@@ -7,12 +7,11 @@ import pytest
 
 from nncompat import registry
 from nncompat.errors import UsageError
-from nncompat.other_commands import waivers_for_the_catalog
 from nncompat.planning import assemble
 from nncompat.pytest_plugin.session import PluginSession, as_usage_error
 from nncompat.reporting import folder, terminal
 from nncompat.results import Cell, Results, printable
-from nncompat.settings import stale_waivers
+from nncompat.stale import stale_in_the_catalog
 
 
 class Summary:
@@ -51,12 +50,7 @@ class Summary:
             ordered,
             dict(sorted(targets.items())),
             sorted({model for part in self.parts for model in part.models}),
-            stale_waivers(
-                waivers_for_the_catalog(self.session.waivers),
-                ordered,
-                registry.cases(),
-                whole=False,
-            ),
+            stale_in_the_catalog(self.session.waivers, ordered, whole=False),
             {name: info for part in self.parts for name, info in part.cases.items()},
         )
         results.unfinished = next((part.unfinished for part in self.parts if part.unfinished), "")

@@ -7,16 +7,16 @@ import math
 import re
 from typing import NamedTuple
 
+from nncompat.causes import FLOAT, PERCENT
 from nncompat.results import Finding
 
 # Of two draws of noise, one is ten times the other 6% of the time. The worst of many is steady.
 _MANY = 8
 _FACTOR, _FACTOR_FOR_FEW = 10, 100
 
-_FLOAT = r"-?\d+(?:\.\d+(?:e[-+]?\d+)?|e[-+]?\d+)"
-_WORST = re.compile(rf"of (\d[\d,]{{0,25}}) values differ, the worst by ({_FLOAT}|\d+|inf) ")
-_PAIR = re.compile(rf"(?<![\w.])({_FLOAT})(?:, not| where the slope is) ({_FLOAT})")
-_PERCENT = re.compile(r"(?<![\w.])(\d+(?:\.\d+)?)%")
+_WORST = re.compile(rf"of (\d[\d,]{{0,25}}) values differ, the worst by ({FLOAT}|\d+|inf) ")
+_PAIR = re.compile(rf"(?<![\w.])({FLOAT})(?:, not| where the slope is) ({FLOAT})")
+_PERCENT = re.compile(PERCENT)
 
 
 class Size(NamedTuple):

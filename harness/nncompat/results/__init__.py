@@ -1,6 +1,6 @@
 """What every command produces, and every report renders."""
 
-from nncompat.results._cells import LEGACY, Cell, Position, Status, column, label
+from nncompat.results._cells import LEGACY, SCAN, Cell, Position, Status, column, label
 from nncompat.results._findings import Excerpt, Finding, LayerError
 from nncompat.results._run import (
     FORMAT,
@@ -20,6 +20,7 @@ __all__ = [
     "LEGACY",
     "MAX_BYTES",
     "MAX_SHARDS",
+    "SCAN",
     "Baseline",
     "CaseInfo",
     "Cell",

@@ -9,6 +9,7 @@ from nncompat.results._findings import Finding
 from nncompat.results._text import Record
 
 LEGACY = "legacy"
+SCAN = "torch:scan"  # The column of a scan, which runs on no target.
 
 
 class Status(StrEnum):

@@ -20,6 +20,7 @@ from nncompat.frameworks.torch import calling, origins
 from nncompat.frameworks.torch.trees import tensors_in
 from nncompat.locations import Blame, Location
 
+RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")  # The operations of `nn.RNNBase`.
 _LEAVING_TORCH = {"item", "tolist", "numpy", "__array__", "__float__", "__setitem__"}
 
 

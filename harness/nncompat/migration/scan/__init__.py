@@ -18,10 +18,10 @@ from nncompat.migration.rules.table import rules
 from nncompat.migration.rules.versions import NEWEST, spell
 from nncompat.migration.scan.discovery import discover
 from nncompat.migration.scan.files import Job
-from nncompat.migration.scan.selection import TARGET, Window
+from nncompat.migration.scan.selection import Window
 from nncompat.migration.scan.waiving import Waivers
 from nncompat.migration.scan.workers import scanning
-from nncompat.results import Results, TargetInfo
+from nncompat.results import SCAN, Results, TargetInfo
 
 
 class Scan(NamedTuple):
@@ -52,7 +52,7 @@ def run(files: Sequence[Path], job: Job, jobs: int) -> Scan:
         )
     if window.end > NEWEST:
         warnings.append(f"the rules know of no change after PyTorch {spell(NEWEST)}")
-    targets = {TARGET: TargetInfo(device="source code", versions=versions)}
+    targets = {SCAN: TargetInfo(device="source code", versions=versions)}
     cases = {case: rules()[case].info() for case in dict.fromkeys(cell.case for cell in cells)}
     results = assemble(cells, targets, [], warnings, cases)
     if any(each.error for each in scanned):

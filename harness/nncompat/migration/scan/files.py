@@ -15,9 +15,10 @@ from nncompat.migration.rules.table import PARSES, Rule, rules
 from nncompat.migration.rules.versions import spell
 from nncompat.migration.scan import documents, saving
 from nncompat.migration.scan.examining import Examination
-from nncompat.migration.scan.selection import TARGET, Window
+from nncompat.migration.scan.selection import Window
 from nncompat.migration.scan.waiving import Waivers
-from nncompat.results import Cell, Finding, Status
+from nncompat.results import SCAN, Cell, Finding, Status
+from nncompat.settings import why_known
 
 _PASSES = 6  # A rewrite inside another one waits for the next pass.
 _RECURSION_LIMIT = 5000  # Enough for a chain of several hundred elifs.
@@ -66,7 +67,7 @@ def scan_file(path: Path, job: Job) -> Scanned:
     except NotApplicable as why:
         status = Status.NOT_APPLICABLE
         return Scanned(
-            [Cell(case=PARSES, subject=name, target=TARGET, status=status, reason=str(why))]
+            [Cell(case=PARSES, subject=name, target=SCAN, status=status, reason=str(why))]
         )
     except (documents.Unreadable, RecursionError) as error:
         rule, deep = rules()[PARSES], isinstance(error, RecursionError)
@@ -111,16 +112,13 @@ def _cells(name: str, window: Window, found: Iterable[tuple[Rule, Finding]]) -> 
     cells = []
     for case, findings in by_rule.items():
         breaks = [finding for finding in findings if not finding.advisory]
-        status, reason = Status.PASS, ""
-        if any(finding.fails for finding in breaks):
-            status = Status.FAIL
-        elif reasons := dict.fromkeys(finding.waived or "" for finding in breaks):
-            status, reason = Status.KNOWN, f"waived: {'; '.join(reasons)}"
+        reason = why_known(breaks)
+        status = Status.KNOWN if reason else Status.FAIL if breaks else Status.PASS
         cells.append(
             Cell(
                 case=case,
                 subject=name,
-                target=TARGET,
+                target=SCAN,
                 status=status,
                 reason=reason,
                 findings=findings,

@@ -13,7 +13,6 @@ from nncompat.migration.rules.table import Effect, Rule, rules
 from nncompat.migration.rules.versions import NEWEST, Release, release, spell
 from nncompat.migration.scan.patterns import UNHEARD_OF, Index, pattern
 
-TARGET = "torch:scan"
 _METHODS = {"torch.Tensor": "TENSOR", "numpy.ndarray": "ARRAY"}
 
 

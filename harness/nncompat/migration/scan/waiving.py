@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from nncompat.migration.rules.table import PARSES, rules
 from nncompat.migration.scan.parsing import Parsed
-from nncompat.migration.scan.selection import TARGET
 from nncompat.migration.scan.text import comments
-from nncompat.results import Cell, Finding, Status
+from nncompat.results import SCAN, Cell, Finding, Status
 from nncompat.settings import Waiver, load_settings, stale_waivers
 
 _IGNORE = re.compile(r"nncompat: *ignore(?P<file>-file)?(?![\w-]) *(?:\[(?P<rules>[^\]]*)\])?")
@@ -71,10 +70,8 @@ class Waivers(NamedTuple):
         subject = (
             path.relative_to(self.folder) if self.folder in path.parents else path
         ).as_posix()
-        return Cell(
-            case=case, subject=subject, target=TARGET, status=Status.FAIL, findings=findings
-        )
+        return Cell(case=case, subject=subject, target=SCAN, status=Status.FAIL, findings=findings)
 
 
 def _is_for_scan(waiver: Waiver) -> bool:
-    return waiver.target == TARGET or waiver.case in rules()
+    return waiver.target == SCAN or waiver.case in rules()
