@@ -158,6 +158,17 @@ def test_a_backend_is_available_only_once_a_kernel_has_run(project, kernel, reas
     assert project.run("run", "-k", "nested-registration", "-t", "reference:extra", *NUMPY)[0] == 1
 
 
+def test_a_framework_that_is_no_subclass_may_leave_out_the_optional_methods(project):
+    source = """
+        from nncompat.frameworks.reference import ReferenceFramework
+
+        own = {name: value for name, value in vars(ReferenceFramework).items() if name[0] != "_"}
+        Plain = type("Plain", (), {**own, "__init__": ReferenceFramework.__init__})
+    """
+    project.install("nncompat.frameworks", source, "plain", "plugin:Plain")
+    assert project.run("run", "-k", "mask-count-exact", "-t", "plain:numpy")[0] == 0
+
+
 def test_the_opencl_device_can_be_chosen(project, opencl):
     project.environment["PYOPENCL_CTX"] = "no such platform"
     code, output = project.run("run", "-k", "nested-registration", "-t", "reference:opencl")

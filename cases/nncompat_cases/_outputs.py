@@ -1,6 +1,6 @@
 """Comparing a model's outputs, with tolerances that are measured and not guessed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -15,6 +15,8 @@ Outputs = Mapping[str, NDArray[Any]]
 
 _NOISE_MARGIN = 16
 _FLOOR_IN_ROUNDINGS = 128
+_MOST = 0.25
+_floors: WeakKeyDictionary[Trial, float] = WeakKeyDictionary()
 _measured: WeakKeyDictionary[Trial, dict[bool, dict[str, float]]] = WeakKeyDictionary()
 
 
@@ -54,13 +56,19 @@ def nudge(trial: Trial, model: Any) -> None:
         weight.mul_(signs.to(dtype=weight.dtype) * (2 * step) + (1 - step))
 
 
+def _floor(trial: Trial) -> float:
+    if trial not in _floors:
+        _floors[trial] = _FLOOR_IN_ROUNDINGS * precision(trial, trial.build().model)
+    return _floors[trial]
+
+
 def _noise(trial: Trial, training: bool) -> dict[str, float]:
     """How far, relative to its size, each output moves when the weights are rounded differently."""
     known = _measured.setdefault(trial, {})
     if training not in known:
         plain, example = trial.outputs(trial.build(), training), trial.build()
         nudge(trial, example.model)
-        known[training] = {"": _FLOOR_IN_ROUNDINGS * precision(trial, example.model)}
+        known[training] = {}
         for name, values in trial.outputs(example, training).items():
             if values.dtype.kind in "fc" and name in plain and values.shape == plain[name].shape:
                 with np.errstate(all="ignore"):
@@ -70,9 +78,13 @@ def _noise(trial: Trial, training: bool) -> dict[str, float]:
     return known[training]
 
 
-def tolerance(trial: Trial, name: str, values: NDArray[Any], training: bool = False) -> float:
-    noise = _noise(trial, training)
-    return min(0.25, _NOISE_MARGIN * noise.get(name, 0) + noise[""]) * magnitude(values)
+def tolerances(
+    trial: Trial, name: str, values: NDArray[Any], training: bool = False
+) -> Iterator[float]:
+    """What any model is allowed, and then what this one is, which takes two passes to measure."""
+    size, floor = magnitude(values), _floor(trial)
+    yield min(_MOST, floor) * size
+    yield min(_MOST, floor + _NOISE_MARGIN * _noise(trial, training).get(name, 0)) * size
 
 
 def difference(
@@ -92,8 +104,11 @@ def difference(
     for name, values in expected.items():
         # Rounding can flip an argmax, so once floats differ at all, they are what is judged.
         if values.dtype.kind in "fc":
-            allowed = tolerance(trial, name, values, training)
-            if found := first_difference(actual[name], values, atol=allowed, equal_nan=True):
+            for allowed in tolerances(trial, name, values, training):
+                found = first_difference(actual[name], values, atol=allowed, equal_nan=True)
+                if found is None:
+                    break
+            else:
                 return f"in {name}, {found}"
     return None
 

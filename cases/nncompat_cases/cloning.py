@@ -74,12 +74,12 @@ def siamese_flatten(trial: Trial) -> None:
     before = snapshot(trial, weights_of(trial, example.model))
     steps = peek(trial, distinct(framework.gradients(example.model)))
     rate = safe_rate(*steps.values())
-    expected = {name: before.pop(name) - step * rate for name, step in steps.items()}
+    expected = {name: before.pop(name) - steps.pop(name) * rate for name in list(steps)}
     weights, gradients = framework.flatten(pair)
     weights.sub_(gradients * rate)
     for which, model in zip(("model", "clone"), pair, strict=True):
         after = peek(trial, weights_of(trial, model))
-        after = {name: after[name] for name in steps}
+        after = {name: after[name] for name in expected}
         message = f"a step on the flat vector does not train the {which}"
         trial.expect_close(
             after, expected, message, rtol=8 * precision(trial, model), equal_nan=True

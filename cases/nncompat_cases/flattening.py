@@ -141,11 +141,11 @@ def shared_weights_share_gradients(trial: Trial) -> None:
         _expect_aligned(trial, [model], "the model")
     except Refused as refusal:
         trial.fail(str(refusal))
-    trial.framework.zero_gradients(model)  # The trial keeps it, and they may be large.
-    model = trial.build().model
-    pair = [model, trial.framework.clone(model, share="weights")]
-    with suppress(Refused):
-        _expect_aligned(trial, pair, "the model with a clone that shares only weights")
+    if trial.has_fixture:  # This tries the framework, not the model, in four times its memory.
+        model = trial.build().model
+        pair = [model, trial.framework.clone(model, share="weights")]
+        with suppress(Refused):
+            _expect_aligned(trial, pair, "the model with a clone that shares only weights")
 
 
 FLATTENS = (*WHOLE, flatten_views, shared_weights_share_gradients)

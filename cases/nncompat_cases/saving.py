@@ -94,6 +94,7 @@ def _flat_step(trial: Trial, example: Example) -> Any:
     compute_gradients(trial, example)
     weights, gradients = trial.framework.flatten([example.model])
     weights.sub_(gradients * safe_rate(trial.framework.peek(gradients)))
+    trial.framework.zero_gradients(example.model)
     return trial.framework.peek(weights)
 
 

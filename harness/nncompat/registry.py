@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
-from types import ModuleType
+from types import ModuleType, new_class
 from typing import Any
 
 from nncompat.catalog import Case
@@ -27,7 +27,7 @@ KINDS = (
     "dtype",
 )
 _OPTIONAL_METHODS = (
-    *("rebuilding", "take_process", "findings", "unjudged", "caveats"),
+    *("rebuilding", "take_process", "limit_threads", "findings", "unjudged", "caveats"),
     *("peek", "extent", "zero_gradients"),
 )
 
@@ -79,5 +79,8 @@ def frameworks() -> dict[str, type[Framework]]:
     for entry in _entries("nncompat.frameworks"):
         if entry.name in found or entry.name == LEGACY:
             raise BadPlugin(entry, "has a name that is taken")
-        found[entry.name] = load_plugin(entry, Framework, optional=_OPTIONAL_METHODS)
+        loaded = load_plugin(entry, Framework, optional=_OPTIONAL_METHODS)
+        # One that is no subclass gets the optional methods too.
+        is_subclass = Framework in loaded.__mro__
+        found[entry.name] = loaded if is_subclass else new_class(entry.name, (loaded, Framework))
     return found

@@ -16,8 +16,8 @@ from nncompat.results import Cell, Finding, Status
 
 DEFAULT_TIMEOUT = 300.0
 # A scheduler may allow fewer cores than the machine has.
-_CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-DEFAULT_JOBS = min(8, _CORES)
+CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+DEFAULT_JOBS = min(8, CORES)
 
 
 def _glob(pattern: str, text: str | None) -> bool:

@@ -49,6 +49,11 @@ class Trial:
     # Models
 
     @property
+    def has_fixture(self) -> bool:
+        """Whether the subject is one of the catalog's own models, and not a user's."""
+        return isinstance(self._subject, Fixture)
+
+    @property
     def factory(self) -> Any:
         return self._declared_subject().factory(self._target.framework)
 
@@ -77,8 +82,8 @@ class Trial:
     def reused_tensors(self) -> list[str]:
         """The tensors that two calls of the factory have in common."""
         subject = self._declared_subject()
-        if subject not in _reused and not isinstance(subject, Fixture):
-            models = [self._make(variant).model for variant in (0, 1)]
+        if subject not in _reused and not self.has_fixture:
+            models = [self._make(0).model for _ in range(2)]
             first, second = map(self.framework.addresses, models)
             earlier = set(first.values())
             _reused[subject] = [name for name, address in second.items() if address in earlier]

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import nncompat
+from nncompat.frameworks.torch import TorchFramework
 
 pytestmark = pytest.mark.usefixtures("torch")
 
@@ -182,3 +183,17 @@ def test_a_script_without_a_main_guard_is_not_run_again(project):
     project.write("m.py", MODELS)
     script = "import nncompat\nprint('ok', nncompat.check('m.py:good', keyword='model-runs').ok)"
     assert project.python(project.write("script.py", script)) == "ok True\n"
+
+
+def test_threads_keep_to_a_share_of_the_cores_and_to_the_users_own_limit(torch):
+    before = torch.get_num_threads()
+    framework, seen = TorchFramework("cpu"), []
+    try:
+        for own in 6, 4:
+            torch.set_num_threads(own)
+            for share in 2, 8, 1:
+                framework.limit_threads(share)
+                seen.append(torch.get_num_threads())
+    finally:
+        torch.set_num_threads(before)
+    assert seen == [2, 6, 1, 2, 4, 1]

@@ -75,6 +75,20 @@ def blocks():
     return {"blocks": nn.ModuleList(nn.Linear(6, 6) for _ in range(2))}
 
 
+def peak(model, x):
+    model.peak = max(model.peak, x.abs().max().item())
+    return model.peak
+
+
+def first_of_its_shape(model, x):
+    return model.f(vars(model).setdefault("seen", {}).setdefault((x.shape, x.dtype), x) + x)
+
+
+def descending(lengths):
+    assert (lengths.diff() <= 0).all()
+    return 1
+
+
 CORRECT = {
     "scripted child": Row(
         lambda m, x: m.g(m.f(x)), fields=lambda: {"g": torch.jit.script(nn.BatchNorm1d(6))}
@@ -109,6 +123,7 @@ CORRECT = {
     ),
     "cache handed back": Row(lambda m, x, c: (c.keys.append(x), m.f(x), c)[1:], given(Cache())),
 }
+HISTORY = "history-does-not-matter"
 MIXES, UNUSED = "samples-are-independent", "parameters-get-gradients"
 BUGGY = {
     "softmax over images": Row(
@@ -131,6 +146,18 @@ BUGGY = {
     "overflow in training": Row(
         lambda m, x: m.f(x) * (300 + 0 * x) ** (2 * m.training), case="runs-in-float16"
     ),
+    "remembers the largest input": Row(
+        lambda m, x: m.f(x) / peak(m, x), fields=lambda: {"peak": 0.0}, case=HISTORY
+    ),
+    "stale cache with a batch of one": Row(first_of_its_shape, lambda: [randn(1, 6)], case=HISTORY),
+    "stale cache with a constant input": Row(
+        first_of_its_shape, lambda: [torch.ones(4, 6)], case=HISTORY
+    ),
+    "stale cache with sorted lengths": Row(
+        lambda m, x, n: first_of_its_shape(m, x) * descending(n),
+        given(torch.tensor([4, 3, 2, 1])),
+        case=HISTORY,
+    ),
     "all infinite": Row(lambda m, x: m.f(x) / 0, case="outputs-are-numbers"),
     "aliased function": Row(lambda m, x: square(m.f(x)), case="custom-backward-is-true"),
     "seeds numpy": Row(lambda m, x: (np.random.seed(0), m.f(x))[1], case="forward-leaves-globals"),
@@ -150,6 +177,13 @@ def test_just_the_right_case_fails(name):
     assert {cell.case for cell in results.cells if cell.status.fails} == {row.case} - {""}, (
         results.findings
     )
+
+
+def test_history_is_not_judged_without_another_input():
+    results = nncompat.check(
+        lambda: (nn.Embedding(3, 2), (torch.tensor([1]),)), targets="torch:cpu", keyword=HISTORY
+    )
+    assert [cell.status for cell in results.cells if cell.case == HISTORY] == ["n/a"]
 
 
 def test_layers_from_one_line_are_waived_one_by_one():

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nncompat import Example, Trial
-from nncompat_cases._outputs import Outputs, tolerance
+from nncompat_cases._outputs import Outputs, tolerances
 from nncompat_cases.pytorch._invented import vetted
 from nncompat_cases.pytorch._toolkit import torch, tracing, trees
 
@@ -83,15 +83,18 @@ def guesses(trial: Trial, example: Example) -> Iterator[Batch]:
             yield Batch(trial, example, size, {first_name: dim, **chosen})
 
 
-def moved(trial: Trial, before: Outputs, after: Outputs) -> dict[str, Any]:
+def moved(batch: Batch, sample: int, before: Outputs, after: Outputs) -> dict[str, Any]:
     """For each output that keeps its shape, which of its elements changed beyond rounding."""
     found = {}
     for name, values in before.items():
         if name in after and after[name].shape == values.shape:
             changed = after[name] != values
             if changed.any() and values.dtype.kind in "fc":
-                with np.errstate(invalid="ignore"):
-                    changed &= ~(np.abs(after[name] - values) <= tolerance(trial, name, values))
+                for allowed in tolerances(batch.trial, name, values):
+                    with np.errstate(invalid="ignore"):
+                        changed &= ~(np.abs(after[name] - values) <= allowed)
+                    if not changed.any() or is_confined(changed, batch.size, sample):
+                        break  # No noise has reached the other samples.
             found[name] = changed
     return found
 
@@ -144,7 +147,7 @@ def experiment(trial: Trial, batch: Batch, baseline: Outputs) -> Experiment | No
         return None
     with suppress(Exception):
         result.larger = trial.outputs(batch.enlarged())
-    runs = {sample: moved(trial, baseline, each) for sample, each in outputs.items()}
+    runs = {sample: moved(batch, sample, baseline, each) for sample, each in outputs.items()}
     for name in _judged(baseline):
         seen = [(run[name], batch.size, sample) for sample, run in runs.items() if name in run]
         if not any(changed.any() for changed, _, _ in seen):
@@ -171,12 +174,13 @@ def _convolves_as_batch(example: Example) -> bool:
     return False
 
 
-def find_batch(trial: Trial, example: Example) -> tuple[Experiment | None, Experiment | None]:
+def find_batch(
+    trial: Trial, example: Example, baseline: Outputs
+) -> tuple[Experiment | None, Experiment | None]:
     """The best guess under which some output's samples stay apart, and the first guess of all."""
-    example.inputs()
     if trees.has_packed_input(example):
         trial.skip("a packed input cannot be cut into samples")
-    baseline, first, fixed_size = trial.outputs(example), None, None
+    first, fixed_size = None, None
     is_leading = _convolves_as_batch(example)
     for batch in guesses(trial, example):
         if is_leading and batch.dim != 0:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nncompat import Case, Example, Trial, case, lazy_import
+from nncompat_cases._outputs import Outputs
 from nncompat_fixtures import TRANSFORMER
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from nncompat.frameworks.torch import (
         blame,
         calling,
+        halves,
         origins,
         placing,
         structure,
@@ -23,18 +25,19 @@ if TYPE_CHECKING:
     )
 else:
     torch = lazy_import("torch")
-    blame, calling, origins, placing, structure, tracing, trees = (
-        lazy_import(f"nncompat.frameworks.torch.{name}")
-        for name in ("blame", "calling", "origins", "placing", "structure", "tracing", "trees")
+    _NAMES = "blame", "calling", "halves", "origins", "placing", "structure", "tracing", "trees"
+    blame, calling, halves, origins, placing, structure, tracing, trees = (
+        lazy_import(f"nncompat.frameworks.torch.{name}") for name in _NAMES
     )
 
 __all__ = [
     "blame",
     "build_module",
     "calling",
-    "is_stochastic",
+    "halves",
     "model_case",
     "origins",
+    "outputs_and_sampling",
     "placing",
     "structure",
     "torch",
@@ -70,8 +73,8 @@ def build_module(trial: Trial, variant: int = 0) -> Example:
     return example
 
 
-def is_stochastic(trial: Trial, example: Example, training: bool = False) -> bool:
-    """Whether a forward pass draws random numbers."""
+def outputs_and_sampling(trial: Trial, example: Example) -> tuple[Outputs, bool]:
+    """The outputs in evaluation mode, and whether computing them drew random numbers."""
 
     def states() -> list[object]:
         gpu = [torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else []
@@ -80,5 +83,5 @@ def is_stochastic(trial: Trial, example: Example, training: bool = False) -> boo
 
     trial.reseed()
     before = states()
-    trial.outputs(example, training)
-    return states() != before or bool(calling.own_generators(example))
+    outputs = trial.outputs(example)
+    return outputs, states() != before or bool(calling.own_generators(example))

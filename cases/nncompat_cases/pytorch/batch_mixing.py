@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nncompat import Trial
+from nncompat import Blame, Trial
 from nncompat_cases import _sources
 from nncompat_cases._outputs import Outputs
 from nncompat_cases._weights import summarise
@@ -88,6 +89,13 @@ def _judge_leading_dimension(trial: Trial, leading: Batch, apart: Batch) -> None
         trial.skip(f"dimension 0 mixes, which is right only if the batch is dimension {apart.dim}")
 
 
+def _cause_of_mixing(trial: Trial, batch: Batch) -> Blame:
+    record, op = _mixing_op(trial, batch)
+    if op and type(op.layer).__module__.startswith("torch.ao."):
+        trial.skip("PyTorch's dynamic quantisation takes its scale from the whole batch")
+    return record.blame(op, setting=True)
+
+
 @model_case(
     kind="shape",
     source=_sources.BROADCASTING,
@@ -98,23 +106,22 @@ def _judge_leading_dimension(trial: Trial, leading: Batch, apart: Batch) -> None
 def samples_are_independent(trial: Trial) -> None:
     """In evaluation mode, a sample's output does not depend on the rest of the batch."""
     example = trial.build()
-    found, first = find_batch(trial, example)
+    baseline = trial.outputs(example)
+    found, first = find_batch(trial, example, baseline)
     result = found or first
     if first is None or result is None or not (result.apart or result.mixed or result.pairwise):
         trial.skip("it needs a batch of at least two samples whose outputs differ")
-    batch, record = result.batch, tracing.trace(example)
-    if first.pairwise and (op := _outer_broadcast(record, first.batch.size)):
+    batch, traced = result.batch, cache(partial(tracing.trace, example))
+    if first.pairwise and (op := _outer_broadcast(traced(), first.batch.size)):
         message = "a column and a vector broadcast to a matrix of every pair of samples"
-        trial.fail(message, **record.blame(op))
+        trial.fail(message, **traced().blame(op))
     if batch.dim != first.batch.dim and first.mixed:
         _judge_leading_dimension(trial, first.batch, batch)
-    mixed = _mixed_per_sample(result, trial.outputs(example)) if result.mixed else []
+    mixed = _mixed_per_sample(result, baseline)
     if not found and (
-        not mixed or batch.dim or _is_graph(record, batch) or _is_one_sample(record, batch)
+        not mixed or batch.dim or _is_graph(traced(), batch) or _is_one_sample(traced(), batch)
     ):
         trial.skip("no output has a part of its own for each sample")
-    record, op = _mixing_op(trial, batch) if mixed else (record, None)
-    if op and type(op.layer).__module__.startswith("torch.ao."):
-        trial.skip("PyTorch's dynamic quantisation takes its scale from the whole batch")
+    cause = _cause_of_mixing(trial, batch) if mixed else Blame()
     message = f"changing one sample changes {summarise(mixed)} for the others"
-    trial.expect(not mixed, message, **record.blame(op, setting=True))
+    trial.expect(not mixed, message, **cause)

@@ -7,7 +7,7 @@ from nncompat import Blame, Trial
 from nncompat_cases import _sources
 from nncompat_cases._outputs import Outputs, difference
 from nncompat_cases.pytorch._batches import Batch, Experiment, find_batch, side_by_side
-from nncompat_cases.pytorch._toolkit import is_stochastic, model_case
+from nncompat_cases.pytorch._toolkit import model_case, outputs_and_sampling
 from nncompat_cases.pytorch.batch_mixing import samples_are_independent
 
 
@@ -57,13 +57,13 @@ def _how_it_differs(
 def batch_size_is_free(trial: Trial) -> None:
     """A batch of one, or a larger batch, gives each sample the same output."""
     example = trial.build()
-    result, _ = find_batch(trial, example)
+    whole, sampling = outputs_and_sampling(trial, example)
+    result, _ = find_batch(trial, example, whole)
     if result is None:
         trial.skip("it needs a batch of at least two samples, with an output for each")
-    batch, whole, errors = result.batch, trial.outputs(example), []
+    batch, errors = result.batch, []
     if batch.leaves_out_a_list() or (result.larger is None and batch.leaves_out_a_tensor()):
         trial.skip("an argument that cannot be cut into samples depends on the batch size")
-    sampling = is_stochastic(trial, example)
     for sample in batch.samples:
         try:
             part = trial.outputs(batch.pick([sample]))

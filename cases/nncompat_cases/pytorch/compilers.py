@@ -7,7 +7,7 @@ from nncompat_cases import _sources
 from nncompat_cases._outputs import expect_same_outputs, magnitude, nudge, precision
 from nncompat_cases._weights import snapshot
 from nncompat_cases.numerics import gradients_are_finite, outputs_are_numbers
-from nncompat_cases.pytorch._toolkit import calling, is_stochastic, model_case, torch, trees
+from nncompat_cases.pytorch._toolkit import calling, model_case, outputs_and_sampling, torch, trees
 
 if TYPE_CHECKING:
     from nncompat_cases.pytorch import _flat_output
@@ -20,7 +20,7 @@ _COMPILE_FIX = (
 
 
 def _deterministic(trial: Trial) -> Example:
-    if is_stochastic(trial, trial.build()):
+    if outputs_and_sampling(trial, trial.build())[1]:
         trial.skip("the model samples, and a compiler draws other numbers")
     return trial.build()
 

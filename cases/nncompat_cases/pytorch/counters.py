@@ -20,7 +20,7 @@ def _float_state(model: Any) -> dict[str, Any]:
 
 def _counting_step(history: list[NDArray[Any]]) -> int:
     """The largest increment, if the values rise by whole numbers at every step; else 0."""
-    if len({values.shape for values in history}) > 1:
+    if len(history) < 2 or len({values.shape for values in history}) > 1:
         return 0
     steps = np.diff([values.reshape(-1) for values in history], axis=0)
     is_whole = (steps == 0) | ((steps > 0.5) & (np.abs(steps - steps.round()) < 1e-3))
@@ -39,16 +39,12 @@ def counters_keep_counting(trial: Trial) -> None:
     for _ in range(3):
         trial.outputs(example, training=True)
         history.append(snapshot(trial, _float_state(example.model)))
-    limits = {}
-    for name in history[-1]:
-        if all(name in each for each in history) and (
-            step := _counting_step([h[name] for h in history])
-        ):
-            limits[name] = 2 ** (
-                24 + (2 * step - 2).bit_length()
-            )  # Adding a step rounds to nothing.
-    if not limits:
-        trial.skip("the model keeps no count in floating point")
+        names = [name for name in history[-1] if all(name in each for each in history)]
+        steps = {name: _counting_step([each[name] for each in history]) for name in names}
+        if not (any(steps.values()) if len(history) > 1 else names):
+            trial.skip("the model keeps no count in floating point")
+    # Where adding a step rounds to nothing.
+    limits = {name: 2 ** (24 + (2 * step - 2).bit_length()) for name, step in steps.items() if step}
     for name, limit in limits.items():
         _float_state(example.model)[name].fill_(limit)
     trial.outputs(example, training=True)

@@ -14,8 +14,8 @@ from nncompat_cases.numerics import model_trains
 from nncompat_cases.pytorch._toolkit import (
     build_module,
     calling,
-    is_stochastic,
     model_case,
+    outputs_and_sampling,
     placing,
     tracing,
     trees,
@@ -99,12 +99,11 @@ def model_can_stay_on_the_cpu(trial: Trial) -> None:
 def moved_model_matches(trial: Trial) -> None:
     """On the GPU, the model computes what it does on the CPU."""
     example = trial.build()
-    makes_generator = any(op.kwargs.get("generator") for op in tracing.trace(example).ops)
-    if makes_generator or is_stochastic(trial, example):
+    actual, is_sampling = outputs_and_sampling(trial, example)
+    if is_sampling or any(op.kwargs.get("generator") for op in tracing.trace(example).ops):
         trial.skip("it draws random numbers, which differ between devices")
     with _belonging_on(marks.HOST), trial.catching("on the CPU, the forward pass"):
         expected = trial.outputs(trial.build(host=True))
-    actual = trial.outputs(trial.build())
     expect_same_outputs(trial, actual, expected, "the GPU's output differs from the CPU's")
 
 

@@ -12,6 +12,7 @@ from nncompat_cases.numerics import model_trains
 from nncompat_cases.pytorch._toolkit import (
     blame,
     calling,
+    halves,
     model_case,
     placing,
     structure,
@@ -100,6 +101,7 @@ def _check_cast(trial: Trial, dtype: str, train: bool) -> None:
         output = calling.call(example, training=True)
         if train:
             calling.backward(example, output)
+    trial.framework.zero_gradients(example.model)  # The trial keeps it, and they may be large.
     _expect_finite(trial, example, output, dtype, training=True)
 
 
@@ -115,13 +117,15 @@ def runs_in_float64(trial: Trial) -> None:
 @model_case(kind="dtype", source=_sources.ACCURACY, fix=_CAST_FIX, requires=[model_trains])
 def runs_in_bfloat16(trial: Trial) -> None:
     """After .bfloat16(), the model runs and trains in bfloat16."""
-    _check_cast(trial, "bfloat16", train=True)
+    with halves.quick_products("bfloat16"):
+        _check_cast(trial, "bfloat16", train=True)
 
 
 @model_case(kind="dtype", source=_sources.ACCURACY, fix=_CAST_FIX, requires=[model_trains])
 def runs_in_float16(trial: Trial) -> None:
     """After .half(), the model runs in float16 and its output stays finite."""
-    _check_cast(trial, "float16", train=False)  # Gradients in float16 need a loss scaler.
+    with halves.quick_products("float16"):
+        _check_cast(trial, "float16", train=False)  # Gradients in float16 need a loss scaler.
 
 
 @model_case(

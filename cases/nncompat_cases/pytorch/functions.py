@@ -18,7 +18,9 @@ def _first_calls(example: Example) -> dict[Any, tuple[Any, ...]]:
     """The arguments of the first call to each of the user's own autograd functions."""
     output = tracing.observe(example, training=True).output
     nodes = calling.graph_nodes(calling.differentiable(output))
-    classes = {node._forward_cls for node in nodes if hasattr(node, "_forward_cls")}
+    used = {node._forward_cls for node in nodes if hasattr(node, "_forward_cls")}
+    if not (classes := [cls for cls in used if origins.defined(cls.backward)]):
+        return {}
     calls: dict[Any, tuple[Any, ...]] = {}
 
     def noting(cls: Any, forward: Any) -> Any:
@@ -33,8 +35,7 @@ def _first_calls(example: Example) -> dict[Any, tuple[Any, ...]]:
 
     with ExitStack() as stack:
         for cls in classes:
-            if origins.defined(cls.backward):
-                stack.enter_context(patch.object(cls, "forward", noting(cls, cls.forward)))
+            stack.enter_context(patch.object(cls, "forward", noting(cls, cls.forward)))
         calling.call(example, training=True)
     return dict(sorted(calls.items(), key=lambda call: call[0].__name__))
 

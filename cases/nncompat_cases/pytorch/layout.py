@@ -7,8 +7,8 @@ from nncompat_cases import _sources
 from nncompat_cases._outputs import expect_same_outputs
 from nncompat_cases.pytorch._toolkit import (
     calling,
-    is_stochastic,
     model_case,
+    outputs_and_sampling,
     structure,
     torch,
     tracing,
@@ -54,6 +54,7 @@ def input_layout_is_free(trial: Trial) -> None:
         trial.skip("no input is a floating-point tensor that has another layout")
     with trial.attempt("with an input that is not contiguous, the forward pass"):
         actual = trial.outputs(relaid)
-    if not is_stochastic(trial, example):  # Random numbers are dealt out in memory order.
+    expected, is_sampling = outputs_and_sampling(trial, example)
+    if not is_sampling:  # Random numbers are dealt out in memory order.
         message = "an input that is not contiguous gives another output"
-        expect_same_outputs(trial, actual, trial.outputs(example), message)
+        expect_same_outputs(trial, actual, expected, message)

@@ -8,8 +8,9 @@ from nncompat import Blame, Trial
 from nncompat_cases import _sources
 from nncompat_cases.pytorch._toolkit import (
     build_module,
-    is_stochastic,
+    halves,
     model_case,
+    outputs_and_sampling,
     torch,
     tracing,
     trees,
@@ -75,8 +76,6 @@ def _lossy_cast(record: Trace, culprit: Op) -> Op | None:
 
 def _check_accuracy(trial: Trial, dtype: str) -> None:
     example = build_module(trial)
-    if is_stochastic(trial, example):
-        trial.skip("the model samples, and draws other numbers in another type")
     # Both get the same rounded weights and inputs, so that only the arithmetic differs.
     rough = trial.framework.cast(trial.build(), dtype)
     with torch.no_grad():
@@ -88,13 +87,18 @@ def _check_accuracy(trial: Trial, dtype: str) -> None:
     exact = trees.with_inputs(
         example, {name: rounded_inputs[name].to(t.dtype) for name, t in originals.items()}
     )
-    ours, theirs = (trial.outputs(each) for each in (rough, exact))
+    theirs, is_sampling = outputs_and_sampling(trial, exact)
+    if is_sampling:
+        trial.skip("the model samples, and draws other numbers in another type")
+    with halves.quick_products(dtype):
+        ours = trial.outputs(rough)
     errors = (
         _error(torch.tensor(ours[n]), torch.tensor(v)) for n, v in theirs.items() if n in ours
     )
     worst, culprit, cause = max(errors, default=0), None, Blame()
     if worst > _WRONG:
-        record = tracing.observe(rough)
+        with halves.quick_products(dtype):
+            record = tracing.observe(rough)
         culprit = _ruining_op(record, tracing.observe(exact))
         cause = record.blame(culprit)
     message = (

@@ -2,6 +2,7 @@
 
 import random
 from contextlib import ExitStack
+from functools import cache
 from operator import ne
 from pkgutil import resolve_name
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from nncompat import Blame, Example, Trial, caller, first_difference
 from nncompat_cases import _sources
 from nncompat_cases._outputs import difference
-from nncompat_cases._weights import train_step
+from nncompat_cases._weights import compute_gradients, train_step
 from nncompat_cases.numerics import gradients_are_finite, outputs_are_numbers
 from nncompat_cases.pytorch._changes import changed_attributes, fingerprints, writer_of
 from nncompat_cases.pytorch._toolkit import (
@@ -142,14 +143,16 @@ def trains_after_inference(trial: Trial) -> None:
     """A model that has run under inference_mode or no_grad still trains."""
 
     def trained(example: Example) -> set[str]:
-        trial.reseed()
-        trial.framework.backward(example)
-        return {name for name, w in example.model.named_parameters() if w.grad is not None}
+        compute_gradients(trial, example)
+        names = {name for name, w in example.model.named_parameters() if w.grad is not None}
+        trial.framework.zero_gradients(example.model)
+        return names
 
-    expected = trained(trial.build())
+    usually_trained = cache(lambda: trained(trial.build()))
     for name, context in {"no_grad": torch.no_grad, "inference_mode": torch.inference_mode}.items():
         example = trial.build()
         before = fingerprints(example.model)
+        trainable = {name for name, w in example.model.named_parameters() if w.requires_grad}
         try:
             with context():
                 trial.outputs(example)
@@ -160,7 +163,8 @@ def trains_after_inference(trial: Trial) -> None:
                 raise
         cached = next(iter(changed_attributes(example.model, before)), None)
         with trial.attempt(f"training after a call under {name}"):
-            lost = sorted(expected - trained(example))
+            missed = trainable - trained(example)
+        lost = sorted(missed and missed & usually_trained())
         message = f"after a call under {name}, {', '.join(lost[:3])} no longer gets a gradient"
         if not trial.expect(not lost, message, module=cached):
             break

@@ -71,6 +71,9 @@ class Framework(Protocol):
     def take_process(self) -> None:
         """Optional. Called in a worker that will serve only this target, before users' imports."""
 
+    def limit_threads(self, most: int) -> None:
+        """Optional. Called in a worker before each cell, with its share of the cores."""
+
     def findings(self) -> list[Finding]:
         """Optional. What the target itself saw go wrong, and went on from, in the latest cell."""
         return []

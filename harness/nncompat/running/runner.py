@@ -17,6 +17,7 @@ from nncompat.planning import Plan
 from nncompat.results import Cell, Status, TargetInfo
 from nncompat.running import tasks
 from nncompat.running.worker import STARTUP_TIMEOUT, Died, Interrupted, Worker
+from nncompat.settings import CORES
 from nncompat.subjects import PythonModel, entries_of
 from nncompat.targets import SIMULATED, Target
 
@@ -52,6 +53,12 @@ class Runner:
         self._jobs: list[_Job] = []
         self._changed = threading.Condition()
         self._discovering = 0
+        self.busy: set[int] = set()  # The lanes that are running cells.
+
+    @property
+    def cores_each(self) -> int:
+        """Two threads that take turns on a core spend a third more than one thread would."""
+        return max(1, CORES // max(1, len(self.busy)))
 
     def add_cells(self, keys: Sequence[CellKey]) -> None:
         jobs: dict[object, _Job] = {}
@@ -132,8 +139,10 @@ class _Lane(Session):
                     continue
                 if job.target:
                     (self.inspect if job.is_warm_up else self.target_info)(job.target)
+                runner.busy.add(id(self))
                 for key in job.keys:
                     runner.on_cell(run_cell(key, self))
+                runner.busy.remove(id(self))
                 job = runner.next_job(self.worker)
         except Interrupted:
             pass
@@ -211,7 +220,7 @@ class _Lane(Session):
                 key.died(Status.CRASH, f"the target stopped working: {info.reason}", None)
             )
         try:
-            execution = self._call(self.runner.timeout, tasks.run, key)
+            execution = self._call(self.runner.timeout, tasks.run, key, self.runner.cores_each)
         except Died as death:
             return Execution(key.died(death.status, death.message, death.at))
         if not execution.healthy:

@@ -67,7 +67,8 @@ def imports(model: PythonModel) -> bool:
     return True
 
 
-def run(key: CellKey) -> Execution:
+def run(key: CellKey, cores: int) -> Execution:
+    open_target(key.target).limit_threads(cores)
     if key.subject is not None:
         key = key._replace(subject=_subjects.setdefault(key.subject, key.subject))
     return execute(key)._replace(error=None)  # A user's exception may not survive pickling.

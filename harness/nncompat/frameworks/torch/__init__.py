@@ -53,6 +53,7 @@ class TorchFramework(Framework):
         self.where = torch.device("cuda" if backend in ("cuda", _SIMULATED) else "cpu")
         self._simulation, self._for_good = session.Simulation(), ExitStack()
         self.versions = {"torch": str(torch.__version__), "numpy": sys.modules["numpy"].__version__}
+        self._threads = self._own_threads = torch.get_num_threads()
         self.device = "CPU"
         if backend == _SIMULATED:
             with session.simulate_cuda():  # It rests on private parts, which a release may change.
@@ -94,6 +95,13 @@ class TorchFramework(Framework):
     def take_process(self) -> None:
         if self.backend == _SIMULATED and not session.active:
             self._for_good.enter_context(session.simulate_cuda())
+
+    def limit_threads(self, most: int) -> None:
+        if (current := torch.get_num_threads()) != self._threads:
+            self._own_threads = current  # PyTorch's default, or what the user's code has set.
+        self._threads = min(most, self._own_threads)
+        if self._threads != current:
+            torch.set_num_threads(self._threads)
 
     def findings(self) -> list[Finding]:
         return self._simulation.findings

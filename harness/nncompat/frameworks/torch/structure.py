@@ -183,6 +183,20 @@ def reload(model: nn.Module) -> Any:
         return through_file(model, weights_only=False)  # The bytes are our own.
 
 
+def _flatten_gradients(weights: list[nn.Parameter]) -> torch.Tensor:
+    """They then view the vector, so that their old memory is free for the weights' own."""
+    sizes = [weight.numel() for weight in weights]
+    if all(weight.grad is None for weight in weights):
+        return weights[0].new_zeros(()).expand(sum(sizes))
+    flat = weights[0].new_empty(sum(sizes))
+    for weight, part in zip(weights, flat.split(sizes), strict=True):
+        if weight.grad is None:
+            part.zero_()
+        else:
+            weight.grad = part.view_as(weight).copy_(weight.grad.to_dense())
+    return flat
+
+
 def flatten(models: Sequence[nn.Module]) -> tuple[torch.Tensor, torch.Tensor]:
     named = {w: name for model in models for name, w in model.named_parameters()}
     if len({weight.dtype for weight in named}) > 1:
@@ -190,13 +204,11 @@ def flatten(models: Sequence[nn.Module]) -> tuple[torch.Tensor, torch.Tensor]:
     strided = [weight for weight in named if not weight.is_contiguous()]
     if any(w.ndim > 3 and w.movedim(1, -1).is_contiguous() for w in strided):
         raise NotApplicable("PyTorch does not flatten weights in the channels-last format")
+    gradients = _flatten_gradients(list(named))
     try:
         weights = nn.utils.parameters_to_vector(weight.detach() for weight in named)
     except RuntimeError as error:
         error.blame = {"module": named[strided[0]] if strided else None}  # type: ignore[attr-defined]
         raise
     nn.utils.vector_to_parameters(weights, named)
-    if all(weight.grad is None for weight in named):
-        return weights, weights.new_zeros(()).expand(len(weights))
-    gradients = (torch.zeros_like(w) if w.grad is None else w.grad.to_dense() for w in named)
-    return weights, torch.cat([gradient.reshape(-1) for gradient in gradients])
+    return weights, gradients
