@@ -50,6 +50,7 @@ def tensors_are_saved_alone() -> Iterator[None]:
     requires=WHOLE,
     spoiled_by=[memory_is_initialised],  # Two outputs would then agree or not by chance.
     fault=tensors_are_saved_alone,
+    compares_outputs=True,
 )
 def save_and_load(trial: Trial) -> None:
     """The whole model can be saved, and comes back with the same values and the same ties."""

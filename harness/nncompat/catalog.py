@@ -75,6 +75,7 @@ class Case:
     fault: Fault | None
     limits: Sequence[Limit]
     spoiled_by: Sequence[Case] = ()
+    compares_outputs: bool = False
 
     def runs_on(self, framework: str, backend: str) -> bool:
         return self.frameworks is None or not {framework, f"{framework}:{backend}"}.isdisjoint(
@@ -97,6 +98,7 @@ def case(
     frameworks: Sequence[str] | None = None,
     requires: Sequence[Case] = (),
     spoiled_by: Sequence[Case] = (),
+    compares_outputs: bool = False,
     fault: Fault | None = None,
     limits: Sequence[Limit] = (),
 ) -> Callable[[Callable[[Trial], None]], Case]:
@@ -105,7 +107,8 @@ def case(
     `run` examines each of `subjects`, and `check` runs the cases that hold for `any_model`.
     `frameworks` lists frameworks or whole targets, by default all. The cell is blocked if a case
     that it `requires` fails or is blocked, and if one that it is `spoiled_by` fails. `fix` is for
-    the findings that give none of their own.
+    the findings that give none of their own. If it `compares_outputs`, weights that start at zero
+    and a dummy input get random values, or the outputs might agree whatever the model does.
     """
 
     def declare(function: Callable[[Trial], None]) -> Case:
@@ -124,6 +127,7 @@ def case(
             frameworks=frameworks,
             requires=requires,
             spoiled_by=spoiled_by,
+            compares_outputs=compares_outputs,
             fault=fault,
             limits=limits,
         )

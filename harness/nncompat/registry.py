@@ -28,7 +28,7 @@ KINDS = (
 )
 _OPTIONAL_METHODS = (
     *("rebuilding", "take_process", "limit_threads", "findings", "unjudged", "caveats"),
-    *("peek", "extent", "zero_gradients"),
+    *("wake", "peek", "extent", "zero_gradients"),
 )
 
 

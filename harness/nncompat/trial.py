@@ -41,6 +41,7 @@ class Trial:
         self.error: Exception | None = None
         self._case, self._subject, self._target, self._seed = case, subject, target, seed
         self._model: Any = None  # The first one built, in which module paths are looked up.
+        self._woken: list[str] = []
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -109,6 +110,8 @@ class Trial:
             made = (inputs.make(spec, *ranges) for spec in specs)
             example = Example(example.model, tuple(map(framework.tensor, made)))
         example = framework.place(example, host)
+        if self._case.compares_outputs:
+            example, self._woken = framework.wake(example, variant)
         if self._model is None:
             self._model = example.model
         self.reseed()
@@ -146,7 +149,9 @@ class Trial:
         blames: Literal["line", "module", "model"] = (
             "module" if module else "line" if at else "model"
         )
-        at = at or self.locate(module)
+        at, fix = at or self.locate(module), fix or self._case.fix
+        if self._woken:
+            fix += f" To see it, give random values to constants such as {self._woken[0]}."
         finding = Finding(
             kind=kind or self._case.kind,
             message=message,
@@ -155,7 +160,7 @@ class Trial:
             line=at and at.line,
             module=module or inside or None,
             blames=blames,
-            fix=fix or self._case.fix,
+            fix=fix,
         )
         if finding not in self.findings:
             self.findings.append(finding)

@@ -75,6 +75,16 @@ def blocks():
     return {"blocks": nn.ModuleList(nn.Linear(6, 6) for _ in range(2))}
 
 
+def zero_layer():
+    layer = nn.Linear(6, 6, bias=False)
+    nn.init.zeros_(layer.weight)
+    return layer
+
+
+def gate(value):
+    return nn.Parameter(torch.full((6,), float(value)))
+
+
 def peak(model, x):
     model.peak = max(model.peak, x.abs().max().item())
     return model.peak
@@ -121,6 +131,14 @@ CORRECT = {
         lambda m, x, a, b: (h := m.f(x)).index_add(0, b, h[a]),
         given(torch.arange(4), torch.arange(4).roll(1)),
     ),
+    "zero layer": Row(lambda m, x: m.f(x) + m.g(x), fields=lambda: {"g": zero_layer()}),
+    "root of a zero weight": Row(
+        lambda m, x: m.f(x) * (m.g + 1e-3).sqrt(), fields=lambda: {"g": gate(0)}
+    ),
+    "mask of ones": Row(
+        lambda m, x, mask: m.f(x).masked_fill(mask != 1, torch.nan), given(torch.ones(4, 6))
+    ),
+    "a write that is undone": Row(lambda m, x: m.f(x.neg_().neg_())),
     "cache handed back": Row(lambda m, x, c: (c.keys.append(x), m.f(x), c)[1:], given(Cache())),
 }
 HISTORY = "history-does-not-matter"
@@ -151,12 +169,35 @@ BUGGY = {
     ),
     "stale cache with a batch of one": Row(first_of_its_shape, lambda: [randn(1, 6)], case=HISTORY),
     "stale cache with a constant input": Row(
-        first_of_its_shape, lambda: [torch.ones(4, 6)], case=HISTORY
+        first_of_its_shape, lambda: [torch.full((4, 6), 2.0)], case=HISTORY
     ),
     "stale cache with sorted lengths": Row(
         lambda m, x, n: first_of_its_shape(m, x) * descending(n),
         given(torch.tensor([4, 3, 2, 1])),
         case=HISTORY,
+    ),
+    "mixing behind a zero layer": Row(
+        lambda m, x: m.f(x) + m.g(x - x.mean(0)), fields=lambda: {"g": zero_layer()}, case=MIXES
+    ),
+    "mixing behind a layer scale": Row(
+        lambda m, x: m.f(x) + m.g * x.softmax(0), fields=lambda: {"g": gate(1e-6)}, case=MIXES
+    ),
+    "drift behind a zero gate": Row(
+        lambda m, x: m.f(x) + m.g * (m.calls.append(1) or len(m.calls)),
+        fields=lambda: {"g": gate(0), "calls": []},
+        case="evaluation-repeats",
+    ),
+    "mixing with an input of zeros": Row(
+        lambda m, x: m.f(x).softmax(0), lambda: [torch.zeros(4, 6)], case=MIXES
+    ),
+    "unsaved order with an input of ones": Row(
+        lambda m, x: m.f(x[:, m.order]),
+        lambda: [torch.ones(4, 6)],
+        lambda: {"order": torch.randperm(6).tolist()},
+        "checkpoint-restores-the-model",
+    ),
+    "a write that happens to change nothing": Row(
+        lambda m, x: m.f(x.clamp_(-50, 50)), case="inputs-are-left-alone"
     ),
     "all infinite": Row(lambda m, x: m.f(x) / 0, case="outputs-are-numbers"),
     "aliased function": Row(lambda m, x: square(m.f(x)), case="custom-backward-is-true"),
@@ -184,6 +225,13 @@ def test_history_is_not_judged_without_another_input():
         lambda: (nn.Embedding(3, 2), (torch.tensor([1]),)), targets="torch:cpu", keyword=HISTORY
     )
     assert [cell.status for cell in results.cells if cell.case == HISTORY] == ["n/a"]
+
+
+def test_a_dummy_input_is_replaced_and_not_overwritten():
+    ones, model = torch.ones(4, 6), lambda: nn.Sequential(nn.Linear(6, 6), nn.Softmax(0))
+    (finding,) = nncompat.check(lambda: (model(), (ones,)), keyword=MIXES).findings
+    assert finding.fix.endswith("give random values to constants such as the input.")
+    assert (ones == 1).all()
 
 
 def test_layers_from_one_line_are_waived_one_by_one():

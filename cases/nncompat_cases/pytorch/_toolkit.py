@@ -53,6 +53,7 @@ def model_case(
     fix: str,
     requires: Sequence[Case],
     targets: Sequence[str] = ("torch",),
+    compares_outputs: bool = False,
 ) -> Callable[[Callable[[Trial], None]], Case]:
     return case(
         kind=kind,
@@ -62,6 +63,7 @@ def model_case(
         any_model=True,
         frameworks=list(targets),
         requires=requires,
+        compares_outputs=compares_outputs,
     )
 
 

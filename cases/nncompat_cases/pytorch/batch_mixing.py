@@ -102,6 +102,7 @@ def _cause_of_mixing(trial: Trial, batch: Batch) -> Blame:
     fix="Check which dimension this works along: batch_first, dim=, a reshape where a transpose "
     "is meant, or a reduction that takes in the batch.",
     requires=[history_does_not_matter],
+    compares_outputs=True,
 )
 def samples_are_independent(trial: Trial) -> None:
     """In evaluation mode, a sample's output does not depend on the rest of the batch."""

@@ -53,6 +53,7 @@ def _how_it_differs(
     source=_sources.AWD_LSTM,
     fix="Name the dimension, as in squeeze(1), and take the batch size from the input.",
     requires=[samples_are_independent],
+    compares_outputs=True,
 )
 def batch_size_is_free(trial: Trial) -> None:
     """A batch of one, or a larger batch, gives each sample the same output."""

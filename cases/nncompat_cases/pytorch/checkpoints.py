@@ -80,6 +80,7 @@ def _unsaved(trial: Trial, state: Any, used: bool, expected: list[Any]) -> str |
     source=_sources.SERIALIZATION,
     fix="Keep it in a persistent buffer (register_buffer), or recompute it from the saved weights.",
     requires=[gradients_are_finite],
+    compares_outputs=True,
 )
 def checkpoint_restores_the_model(trial: Trial) -> None:
     """A new instance that loads a trained model's state dict computes what that model does."""

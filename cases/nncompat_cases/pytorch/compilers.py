@@ -37,6 +37,7 @@ def _compiled(trial: Trial) -> Example:
     fix=_COMPILE_FIX,
     requires=[outputs_are_numbers],
     targets=["torch:compile"],
+    compares_outputs=True,
 )
 def compiled_outputs_match(trial: Trial) -> None:
     """Under torch.compile the model gives the outputs of eager mode."""
@@ -60,6 +61,7 @@ def _gradients(trial: Trial, example: Example, model: Any) -> dict[str, Any]:
     fix=_COMPILE_FIX,
     requires=[gradients_are_finite],
     targets=["torch:compile"],
+    compares_outputs=True,
 )
 def compiled_gradients_match(trial: Trial) -> None:
     """Under torch.compile the model gets the gradients of eager mode."""
@@ -86,6 +88,7 @@ def compiled_gradients_match(trial: Trial) -> None:
     fix="Keep Python's control flow free of tensor values: use torch.cond or torch.where.",
     requires=[outputs_are_numbers],
     targets=["torch:export"],
+    compares_outputs=True,
 )
 def exported_outputs_match(trial: Trial) -> None:
     """The program that torch.export makes gives the outputs of eager mode, on other inputs too."""

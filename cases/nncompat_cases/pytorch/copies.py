@@ -54,6 +54,7 @@ def _link_to(original: Any, twin: Any) -> str | None:
     fix="Use a method or a module-level function in place of a closure over the model: "
     "deepcopy does not copy what a closure refers to.",
     requires=[model_copies, evaluation_repeats],
+    compares_outputs=True,
 )
 def copy_is_independent(trial: Trial) -> None:
     """A deep copy computes with its own weights, and with all of them."""

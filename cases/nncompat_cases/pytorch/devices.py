@@ -95,6 +95,7 @@ def model_can_stay_on_the_cpu(trial: Trial) -> None:
     fix="Make the code that runs only on CUDA compute what the other branch does.",
     requires=[model_trains],
     targets=_GPUS,
+    compares_outputs=True,
 )
 def moved_model_matches(trial: Trial) -> None:
     """On the GPU, the model computes what it does on the CPU."""

@@ -92,6 +92,7 @@ def _expect_no_stale_cache(trial: Trial, example: Example, expected: Outputs, cu
     source=_sources.MODULES,
     fix="Key the cache on everything that it depends on, or compute the value on each call.",
     requires=[evaluation_repeats],
+    compares_outputs=True,
 )
 def history_does_not_matter(trial: Trial) -> None:
     """In evaluation mode, an output does not depend on earlier inputs or earlier weights."""

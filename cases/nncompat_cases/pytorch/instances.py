@@ -97,6 +97,7 @@ def _write_outside(example: Example) -> Blame:
     source=_sources.MODULES,
     fix="Create it in __init__: a class attribute or a default argument is made only once.",
     requires=[gradients_are_finite, evaluation_repeats],
+    compares_outputs=True,
 )
 def instances_are_independent(trial: Trial) -> None:
     """Training one instance of the model does not change another."""

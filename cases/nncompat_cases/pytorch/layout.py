@@ -42,6 +42,7 @@ def _initial_states(example: Example) -> set[str]:
     source=_sources.TENSOR_VIEWS,
     fix="Use reshape or flatten in place of view: they copy when the memory layout needs it.",
     requires=[evaluation_repeats],
+    compares_outputs=True,
 )
 def input_layout_is_free(trial: Trial) -> None:
     """An input that is channels-last or transposed in memory gives the same output."""

@@ -113,6 +113,7 @@ def _check_accuracy(trial: Trial, dtype: str) -> None:
     fix="Compute this part in float32 and cast the result: bfloat16 has eight bits, so positions "
     "past 256 collide and differences of large numbers vanish.",
     requires=[runs_in_bfloat16],
+    compares_outputs=True,
 )
 def bfloat16_is_accurate(trial: Trial) -> None:
     """In bfloat16, no single step turns rounding into an output that is simply wrong."""
@@ -124,6 +125,7 @@ def bfloat16_is_accurate(trial: Trial) -> None:
     source=_sources.ACCURACY,
     fix="Compute this part in float32 and cast the result: float16 ends at 65,504.",
     requires=[runs_in_float16],
+    compares_outputs=True,
 )
 def float16_is_accurate(trial: Trial) -> None:
     """In float16, no overflow on the way leaves an output that is finite but wrong."""

@@ -61,15 +61,20 @@ def inputs_are_left_alone(trial: Trial) -> None:
         before, inputs = _contents(given), trees.input_tensors(given)
         record = tracing.observe(given, training, copy_inputs=False)
         memory = {structure.memory_of(tensor) for tensor in inputs.values()}
-        writers = (op for op in record.ops if memory & set(map(structure.memory_of, op.written)))
-        cause = record.blame(next(writers, None), setting=True)
-        for (name, after), argument in zip(
-            _contents(given).items(), trees.arguments(given), strict=True
-        ):
+        writers = [op for op in record.ops if memory & set(map(structure.memory_of, op.written))]
+        cause = record.blame(next(iter(writers), None), setting=True)
+        arguments = trees.arguments(given)
+        for (name, after), argument in zip(_contents(given).items(), arguments, strict=True):
             change = first_difference(after, before[name], rtol=0, atol=0, equal_nan=True)
             is_wrong = change and not _is_handed_back(argument, record.output)
             if not trial.expect(not is_wrong, f"the call changes its input: {change}", **cause):
                 return
+        # A clamp may happen to change nothing here. A second write may undo the first.
+        if len(writers) == 1 and not any(_is_handed_back(a, record.output) for a in arguments):
+            message = (
+                f"the call writes to its input with {writers[0].name}, which other values show"
+            )
+            trial.fail(message, **cause)
     if not trial.expectations:
         trial.skip("the model takes no input")
 
@@ -79,6 +84,7 @@ def inputs_are_left_alone(trial: Trial) -> None:
     source=_sources.MODULES,
     fix="Change state only if self.training, and reset what belongs to one call at its start.",
     requires=[mode_is_the_callers],
+    compares_outputs=True,
 )
 def evaluation_repeats(trial: Trial) -> None:
     """In evaluation mode a call repeats, given the same seed, and moves no weight or buffer."""
@@ -142,6 +148,9 @@ def steps_leave_no_graph(trial: Trial) -> None:
 def trains_after_inference(trial: Trial) -> None:
     """A model that has run under inference_mode or no_grad still trains."""
 
+    def trainable(example: Example) -> set[str]:
+        return {name for name, w in example.model.named_parameters() if w.requires_grad}
+
     def trained(example: Example) -> set[str]:
         compute_gradients(trial, example)
         names = {name for name, w in example.model.named_parameters() if w.grad is not None}
@@ -152,7 +161,7 @@ def trains_after_inference(trial: Trial) -> None:
     for name, context in {"no_grad": torch.no_grad, "inference_mode": torch.inference_mode}.items():
         example = trial.build()
         before = fingerprints(example.model)
-        trainable = {name for name, w in example.model.named_parameters() if w.requires_grad}
+        at_first = trainable(example)
         try:
             with context():
                 trial.outputs(example)
@@ -163,7 +172,7 @@ def trains_after_inference(trial: Trial) -> None:
                 raise
         cached = next(iter(changed_attributes(example.model, before)), None)
         with trial.attempt(f"training after a call under {name}"):
-            missed = trainable - trained(example)
+            missed = (at_first | trainable(example)) - trained(example)
         lost = sorted(missed and missed & usually_trained())
         message = f"after a call under {name}, {', '.join(lost[:3])} no longer gets a gradient"
         if not trial.expect(not lost, message, module=cached):

@@ -108,6 +108,10 @@ class Framework(Protocol):
     def place(self, example: Example, host: bool = False) -> Example:
         """Move a model and its inputs to the backend, or to the host."""
 
+    def wake(self, example: Example, seed: int) -> tuple[Example, list[str]]:
+        """Optional. Give values to weights that start at zero and to a dummy input. Names them."""
+        return example, []
+
     def input_ranges(self, model: Any) -> tuple[str, range]:
         """For making up an input: the model's floating-point type, and integers that it takes."""
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         precision,
         structure,
         trees,
+        waking,
     )
     from nncompat.locations import Blame, Location
     from nncompat.results import Finding
@@ -39,6 +40,7 @@ else:
     precision = lazy_import(f"{__name__}.precision")
     structure = lazy_import(f"{__name__}.structure")
     trees = lazy_import(f"{__name__}.trees")
+    waking = lazy_import(f"{__name__}.waking")
 
 _COMPILERS = ("compile", "export")
 _SIMULATED = "cuda-sim"
@@ -156,6 +158,9 @@ class TorchFramework(Framework):
         example = example.on(calling.as_module(example.model))
         calling.materialise(example)
         return placing.move(example, "cpu" if host else self.where)
+
+    def wake(self, example: Example, seed: int) -> tuple[Example, list[str]]:
+        return waking.wake(example, seed)
 
     def input_ranges(self, model: Any) -> tuple[str, range]:
         module = calling.as_module(model)
