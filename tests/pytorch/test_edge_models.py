@@ -139,6 +139,7 @@ CORRECT = {
         lambda m, x, mask: m.f(x).masked_fill(mask != 1, torch.nan), given(torch.ones(4, 6))
     ),
     "a write that is undone": Row(lambda m, x: m.f(x.neg_().neg_())),
+    "vmap": Row(lambda m, x: torch.vmap(m.f)(x)),
     "cache handed back": Row(lambda m, x, c: (c.keys.append(x), m.f(x), c)[1:], given(Cache())),
 }
 HISTORY = "history-does-not-matter"
@@ -199,6 +200,10 @@ BUGGY = {
     "a write that happens to change nothing": Row(
         lambda m, x: m.f(x.clamp_(-50, 50)), case="inputs-are-left-alone"
     ),
+    "mixing after a vmap": Row(lambda m, x: torch.vmap(m.f)(x).softmax(0), case=MIXES),
+    "NaN inside a vmap": Row(
+        lambda m, x: torch.vmap(lambda row: (-row.abs()).sqrt())(m.f(x)), case="outputs-are-numbers"
+    ),
     "all infinite": Row(lambda m, x: m.f(x) / 0, case="outputs-are-numbers"),
     "aliased function": Row(lambda m, x: square(m.f(x)), case="custom-backward-is-true"),
     "seeds numpy": Row(lambda m, x: (np.random.seed(0), m.f(x))[1], case="forward-leaves-globals"),
@@ -218,6 +223,7 @@ def test_just_the_right_case_fails(name):
     assert {cell.case for cell in results.cells if cell.status.fails} == {row.case} - {""}, (
         results.findings
     )
+    assert not any(finding.message.startswith("the case raises") for finding in results.findings)
 
 
 def test_history_is_not_judged_without_another_input():

@@ -17,7 +17,7 @@ from nncompat import locations
 from nncompat.errors import NotApplicable, describe
 from nncompat.frameworks import Example
 from nncompat.frameworks.torch import calling, origins
-from nncompat.frameworks.torch.trees import tensors_in
+from nncompat.frameworks.torch.trees import tensors_in, unwrapped
 from nncompat.locations import Blame, Location
 
 RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")  # The operations of `nn.RNNBase`.
@@ -81,7 +81,7 @@ class Trace(TorchFunctionMode):
         if name == "_set_grad_enabled":
             self.last_switch = locations.caller()
             self._no_grad_at = self.last_switch if torch.is_grad_enabled() else self._no_grad_at
-        inputs = tensors_in([*args, *kwargs.values()])
+        inputs = list(map(unwrapped, tensors_in([*args, *kwargs.values()])))
         no_grad_at = None if torch.is_grad_enabled() else self._no_grad_at
         op = Op(name, args, kwargs, inputs, locations.caller(), *_running_layer(), no_grad_at)
         versions = [_version(tensor) for tensor in inputs]
@@ -89,7 +89,7 @@ class Trace(TorchFunctionMode):
         result = func(*args, **kwargs)
         self.failed = None
         op.written = [t for t, v in zip(inputs, versions, strict=True) if _version(t) != v]
-        op.outputs = tensors_in([result]) or op.written
+        op.outputs = list(map(unwrapped, tensors_in([result]))) or op.written
         op.nodes = [tensor.grad_fn for tensor in op.outputs]
         if op.outputs or name in _LEAVING_TORCH:
             for key in set(map(id, inputs)):

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch._C import _functorch
 from torch.nn.utils.rnn import PackedSequence
 
 from nncompat.frameworks import Example
@@ -70,6 +71,13 @@ def tensors_in(values: Iterable[Any]) -> list[torch.Tensor]:
         elif isinstance(value, (list, tuple)):
             found += tensors_in(value)
     return found
+
+
+def unwrapped(tensor: torch.Tensor) -> torch.Tensor:
+    """What `vmap` or `grad` has wrapped. The wrapper cannot be read once the transform ends."""
+    while _functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = _functorch.get_unwrapped(tensor)
+    return tensor
 
 
 def is_dense(tensor: torch.Tensor) -> bool:
