@@ -42,10 +42,10 @@ def test_only_an_equal_value_may_be_picked_instead(torch):
 
     values = torch.tensor([[5.0, 5.0, 1.0], [0.0, 2.0, 2.0]])
     ranking, picked = Ranking("torch.max", (values,), {"dim": 1}), torch.tensor([0, 1])
-    assert ranking.has_ties()
+    assert ranking.ties().tolist() == [1, 1, 0, 2, 3, 3]
     assert ranking.picks_equal_values(picked, [1, 2], 99)
     assert not ranking.picks_equal_values(picked, [2, 2], 99)
-    assert not Ranking("torch.Tensor.topk", (values, 1, 0), {}).has_ties()
+    assert len(set(Ranking("torch.Tensor.topk", (values, 1, 0), {}).ties())) == 6
 
 
 def test_only_a_repeated_index_leaves_a_write_open(torch):
@@ -100,6 +100,7 @@ def test_a_rarer_value_is_no_mode(torch):
     assert ranking.has_level_values(torch.tensor([0]), [1], 99)
     assert not ranking.has_level_values(torch.tensor([2]), [1], 99)
     assert not ranking.picks_equal_values(torch.tensor([4]), [3], 99)
+    assert ranking.ties(by_count=True).tolist() == [1, 1, 1, 1, 0]
 
 
 def test_without_a_gpu_an_undefined_cast_is_not_judged(judge):

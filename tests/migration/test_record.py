@@ -128,6 +128,15 @@ class Block(torch.nn.Module):
     def forward(self, x):
         return torch.erf(x)
 """
+PARTS = """
+import torch
+from torch import nn
+
+x = getattr(nn, "Buffer", nn.Parameter)(torch.ones(3, 1, 4, requires_grad=True))
+y = nn.Sequential(nn.TransformerEncoderLayer(4, 2, 4))(x)
+torch.autograd.grad([y.sum()], [x])
+torch._foreach_add_([torch.ones(1)], 1)
+"""
 
 
 def record(project, *arguments):
@@ -172,6 +181,21 @@ def test_steps_and_size_are_bounded_and_the_same_release_has_no_finding(project)
     assert [cell["findings"] for cell in project.results["cells"] if cell["findings"]] == []
 
 
+def test_a_module_runs_as_under_python_and_only_real_gaps_are_told(project):
+    project.write("pkg/__init__.py", "import sys; print('importing', sys.argv)")
+    project.write("pkg/parts.py", PARTS)
+    report = "print(__name__, __package__, __spec__.name, sys.argv, sys.path[0])"
+    project.write("pkg/__main__.py", "import sys", "from . import parts", report)
+    code, output = record(project, "-m", "pkg", "--steps", "-m")
+    assert (code, project.python("-m", "pkg", "--steps", "-m") in output) == (0, True)
+    manifest = Recording(project.folder / "rec").manifest
+    assert {manifest.files[call.file].name for call in manifest.calls} == {"pkg/parts.py"}
+    told = {each.operation.rpartition(".")[2] for each in manifest.skipped}
+    assert told == {"TransformerEncoderLayer", "_foreach_add_", "grad"}
+    code, output = record(project, "-m", "pkg.missing")
+    assert (code, "there is no module named pkg.missing" in output) == (2, True)
+
+
 def test_a_model_takes_its_inputs_from_the_command_line(project):
     project.write("m.py", "from torch import nn\ndef make(): return nn.Linear(3, 2)")
     assert record(project, "--input", "4x3", "m.py:make")[0] == 0
@@ -206,6 +230,7 @@ def test_a_checkpoint_is_not_taken_for_a_recording(project):
         (["-o", "rec", "missing.py"], "there is no file missing.py"),
         (["-o", "a.py", "a.py"], "exists and is not a recording"),
         (["-o", "rec", "a.py:make", "extra"], "takes no arguments"),
+        (["-o", "rec", "-m", "a.py"], "takes the name of a module"),
         (["-o", "rec", "a.py"], "cannot import PyTorch"),
     ],
 )

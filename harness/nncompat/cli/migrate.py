@@ -40,11 +40,16 @@ def record(
         list[str] | None,
         typer.Option("--input", metavar="SPEC", help="For a model without one, as in `check`."),
     ] = None,
+    as_module: Annotated[
+        bool, typer.Option("-m", help="SCRIPT is a module, such as pkg.train, as for python -m.")
+    ] = False,
 ) -> None:
     """Run a script or a model under its old PyTorch, and keep what each line did."""
     from nncompat.migration.record import record, summary
 
-    manifest = record(python, output, subject, arguments or (), inputs or (), steps, max_size)
+    manifest = record(
+        python, output, subject, arguments or (), inputs or (), steps, max_size, as_module
+    )
     lines, ok = summary(manifest, output)
     print(*lines, sep="\n", file=sys.stderr)
     raise typer.Exit(0 if ok else 1)

@@ -9,9 +9,9 @@ import torch
 
 from nncompat.frameworks import Framework
 from nncompat.migration import adam
-from nncompat.migration.differences import jiggled
 from nncompat.migration.recorder.precision import HALVES
 from nncompat.migration.recorder.rebuild import Bench
+from nncompat.migration.rounding import jiggled
 from nncompat.migration.verdicts import Carried
 
 

@@ -44,7 +44,7 @@ def cells(
         counts[call.file, own] += 1
         if verdict.died:
             deaths.setdefault((call.file, own), verdict.died)
-        elif call.gradients and all(problem.kind != "raises" for problem in verdict.problems):
+        elif verdict.judged_gradients:
             counts[call.file, GRADIENTS] += 1
         for problem in verdict.problems:
             key = call.file, GRADIENTS if problem.kind == "gradient" else own

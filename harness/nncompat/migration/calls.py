@@ -71,6 +71,7 @@ class _Judge:
         if off_gpu and not carried and (why := devices.only_a_gpu_can(trial.outcome.error)):
             return Verdict(unjudged=why, judged=False)
         verdict.unjudged = verdict.unjudged or trial.unjudged
+        verdict.judged_gradients = trial.judged_gradients
         if carried and problems:
             problems = self._attributed(problems, trial.bench)
         if not trial.bench.widens:

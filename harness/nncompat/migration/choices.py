@@ -1,9 +1,13 @@
-"""What PyTorch leaves to the kernel: ties, writes to one place, and casts."""
+"""What PyTorch leaves to the kernel: ties, signs, writes to one place, and casts."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
+from nncompat.migration.differences import Seen
 from nncompat.migration.recorder import tensors
 
 # The position of `dim` among the arguments, and its default.
@@ -21,6 +25,9 @@ _READERS: dict[str, Any] = {
     "put": lambda places, index, *_: places.take(index),
 }
 _CASTS = {"long", "int", "short", "char", "byte", "to", "type", "type_as", "tensor", "as_tensor"}
+# These sum nothing, so that no order can change a result, and rounding an input makes it jump.
+_EXACT = {"floordiv", "ifloordiv", "floor_divide", "div", "mod", "imod", "remainder", "fmod"}
+_EXACT |= {"floor", "ceil", "round", "trunc", "frac"}
 
 
 def _name(operation: str) -> str:
@@ -44,11 +51,12 @@ class Ranking:
         self._ranked, self._dim = (ranked.reshape(-1), 0) if dim is None else (ranked, dim)
         self._by_count = is_mode(operation)
 
-    def has_ties(self) -> bool:
-        if self._by_count:  # Its value is there twice, or else all are equally common.
-            return bool(self._ranked.numel() > 1 and self._ranked.size(self._dim) > 1)
-        ordered = torch.atleast_1d(self._ranked.sort(self._dim).values).transpose(self._dim, 0)
-        return bool((ordered[1:] == ordered[:-1]).any())
+    def ties(self, by_count: bool = False) -> NDArray[np.int64]:
+        """For each element, flat, a number that it shares with those that rank the same."""
+        groups = _equals(torch.atleast_1d(self._ranked), self._dim)
+        if by_count:
+            groups = _equals(groups.flatten().bincount()[groups], self._dim)
+        return groups.flatten().numpy()
 
     def picks_equal_values(self, new: torch.Tensor, old: Any, most: int) -> bool:
         """`old` has the recorded indices, at the sample of `most` elements."""
@@ -73,8 +81,38 @@ class Ranking:
         return bool(((one == other) | (one.isnan() & other.isnan())).all())
 
 
+def _equals(values: torch.Tensor, dim: int) -> torch.Tensor:
+    ordered, order = values.movedim(dim, -1).sort()
+    before = ordered.roll(1, -1)
+    starts = (ordered != before) & ~(ordered.isnan() & before.isnan())
+    starts[..., 0] = True
+    numbers = starts.flatten().cumsum(0).view(order.shape) - 1
+    return torch.empty_like(order).scatter(-1, order, numbers).movedim(-1, dim)
+
+
+def totals(gradient: Seen, ties: NDArray[np.int64], most: int) -> Seen:
+    """Its sum over each tie. If it is a sample of `most`, over those that are wholly in it."""
+    assert gradient.values is not None
+    sampled = tensors.sample(torch.from_numpy(ties), most).numpy()
+    sizes = np.bincount(ties)
+    is_whole = np.bincount(sampled, minlength=sizes.size) == sizes
+    sums = np.bincount(sampled, gradient.values, sizes.size)[is_whole]
+    return replace(gradient, shape=[sums.size], values=sums)
+
+
 def is_mode(operation: str) -> bool:
     return _name(operation) == "mode"
+
+
+def is_exact(operation: str) -> bool:
+    return _name(operation) in _EXACT
+
+
+def has_any_sign(operation: str, path: str) -> bool:
+    """Whether this part of its result is a factor, whose vectors may each be negated."""
+    name = _name(operation)
+    is_vectors = name in ("eig", "eigh", "symeig") and path == "result[1]"
+    return is_vectors or (name in ("svd", "qr", "geqrf") and path.startswith("result"))
 
 
 def casts(operation: str) -> bool:

@@ -18,10 +18,8 @@ from nncompat.reference.layout import describe
 # Releases sum in other orders, which moves a float32 result by about 2e-6, and a long sum by more.
 _RELATIVE = {"bfloat16": 5e-2, "float16": 1e-2, "float64": 1e-6, "complex128": 1e-6}
 _FLOAT32 = 1e-4
-_NOISE_FACTOR, _HALF_NOISE_FACTOR = 16, 4
 _SMALLEST_FLOAT16 = 2.0**-24
-_BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
-_FILLER = 1e4  # From here up a value may stand for infinity, and says nothing of the others' size.
+FILLER = 1e4  # From here up a value may stand for infinity, and says nothing of the others' size.
 _NUMBERS: dict[str, Callable[[str], Any]] = {"int": int, "float": float, "bool": "True".__eq__}
 
 
@@ -42,6 +40,20 @@ class Seen:
     @property
     def relative(self) -> float:
         return _RELATIVE.get(self.precision, _FLOAT32)
+
+
+class Pair(NamedTuple):
+    part: Literal["result", "input", "gradient"]
+    name: str
+    new: Seen
+    old: Seen
+    most: int = tensors.WHOLE_RESULT  # The size of their sample.
+    start: Seen | None = None
+
+    @property
+    def floor(self) -> float:
+        """A gradient that should be 0 is this much of its direction, which is 1."""
+        return 5e-7 * (self.part == "gradient")
 
 
 class Difference(NamedTuple):
@@ -89,35 +101,17 @@ def with_infinity_as_nan(value: Seen) -> Seen:
     return replace(value, values=np.where(np.isinf(value.values), np.nan, value.values))
 
 
+def unsigned(value: Seen) -> Seen:
+    return value if value.values is None else replace(value, values=abs(value.values))
+
+
 def typical(values: NDArray[Any]) -> float:
     """The root mean square, of the ordinary values if there are any."""
     sizes = np.abs(values[np.isfinite(values)].astype(np.result_type(values, np.float64)))
-    ordinary = sizes[sizes < _FILLER]
+    ordinary = sizes[sizes < FILLER]
     sizes = ordinary if ordinary.any() else sizes
     top = sizes.max(initial=0)
     return float(top * np.sqrt(np.mean(np.square(sizes / top)))) if top else 0.0
-
-
-def noise(one: Seen, other: Seen | None, precision: str) -> float:
-    """The error to allow, given two runs whose inputs differ only by rounding."""
-    if other is None or one.values is None or other.values is None or one.shape != other.shape:
-        return 0.0
-    if one.values.dtype.kind not in "fc":
-        return 0.0
-    with np.errstate(all="ignore"):
-        gaps = np.abs(one.values - other.values)
-    ordinary = np.abs(one.values) < _FILLER
-    gaps = gaps[np.isfinite(gaps) & (ordinary | ~ordinary.any())]
-    factor = _HALF_NOISE_FACTOR if precision in HALVES else _NOISE_FACTOR
-    return factor * float(gaps.max(initial=0))
-
-
-def jiggled(tensor: torch.Tensor) -> torch.Tensor:
-    """Moved by a rounding or two. Equal values stay equal, and round ones stay as they are."""
-    if not tensor.is_floating_point() or tensor.is_sparse or tensor.element_size() not in _BITS:
-        return tensor
-    bits = tensor.view(_BITS[tensor.element_size()])
-    return (bits ^ ((bits >> 2) & (1 if tensor.element_size() == 2 else 3))).view(tensor.dtype)
 
 
 def difference(

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 
 from nncompat.locations import Location
-from nncompat.migration import differences, schema
-from nncompat.migration.differences import Difference, Seen
+from nncompat.migration import differences, rounding, schema
+from nncompat.migration.differences import Difference, Pair, Seen
 from nncompat.migration.layers import Comparing, Key
 from nncompat.migration.recorder import passes
 from nncompat.migration.recorder.tensors import SAMPLE
@@ -94,9 +94,7 @@ class Divergences:
             again = self._again().sightings.get(key) if isolated else None
             if again and differences.difference(again.new, new) and self.first_random is None:
                 self.first_random = key[0]
-        return differences.difference(
-            new, old, differences.noise(new, other and other.new, old.precision)
-        )
+        return rounding.beyond_noise(Pair("result", key[2], new, old), other and other.new)
 
     def of_gradients(
         self, layers: Mapping[str, str], read: Callable[[int], bytes]
@@ -123,7 +121,7 @@ class Divergences:
             slack = old.relative * max(sizes)
             if differences.difference(new, old, slack):
                 other = self._gradient(self._run(self.matched, True), name, old)
-                slack += differences.noise(new, other, old.precision)
+                slack += rounding.noise(new, other, old.precision)
                 if difference := differences.difference(new, old, slack):
                     wrong[name] = difference.text if name in run.gradients else "is now missing"
         if first := next(iter(wrong), None):

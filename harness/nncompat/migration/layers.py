@@ -8,7 +8,7 @@ from torch.utils._pytree import tree_map
 
 from nncompat import locations
 from nncompat.locations import Location
-from nncompat.migration import differences, schema
+from nncompat.migration import differences, rounding, schema
 from nncompat.migration.differences import Seen
 from nncompat.migration.recorder import passes, precision, tensors
 
@@ -72,7 +72,7 @@ class Comparing(passes.Pass):
                 if can and (side == "output" or differences.difference(new, old)):
                     whole = torch.tensor(old.values).view(old.shape)
                     if self._jiggles:
-                        whole = differences.jiggled(whole.to(tensor.dtype))
+                        whole = rounding.jiggled(whole.to(tensor.dtype))
                     replacements[id(tensor)] = _replace(tensor, whole.to(tensor.device))
                 caller = locations.caller() if side == "input" else None
                 self.sightings[layer, run, path] = Sighting(new, old, caller, can)

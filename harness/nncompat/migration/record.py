@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -27,6 +28,7 @@ def record(
     inputs: Sequence[str],
     steps: int | None,
     megabytes: int,
+    as_module: bool = False,
 ) -> dict[str, Any]:
     """Write the recording, whole or not at all, and return its manifest."""
     interpreter = _interpreter(python)
@@ -34,7 +36,7 @@ def record(
         made, refusal = folder / "recording", folder / "refusal"
         job = {"python": python, "subject": subject, "steps": steps, "budget": megabytes << 20}
         job |= {"output": str(made), "refusal": str(refusal)}
-        job |= _task(subject, arguments, inputs, folder)
+        job |= _task(subject, arguments, inputs, folder, as_module)
         # Encoded as paths are, so that they name the same files whatever its locale is.
         (folder / "job.json").write_bytes(os.fsencode(json.dumps(job, ensure_ascii=False)))
         code = _run([interpreter, str(_RECORDER), str(folder / "job.json")])
@@ -74,7 +76,7 @@ def summary(manifest: dict[str, Any], output: Path) -> tuple[list[str], bool]:
     else:
         lines.append(f"No call to PyTorch could be recorded, so {output} was not written.")
     # A script's calls are of use without its model, but a MODEL was asked for by name.
-    is_script = os.path.isfile(manifest["subject"])
+    is_script = os.path.isfile(manifest["subject"]) or ":" not in manifest["subject"]
     lost = not is_script and any("problem" in model for model in manifest["models"])
     return list(map(printable, lines)), bool(calls or manifest["models"]) and not (failure or lost)
 
@@ -110,14 +112,16 @@ def _scratch(output: Path) -> Iterator[Path]:
 
 
 def _task(
-    subject: str, arguments: Sequence[str], inputs: Sequence[str], folder: Path
+    subject: str, arguments: Sequence[str], inputs: Sequence[str], folder: Path, as_module: bool
 ) -> dict[str, Any]:
-    if os.path.isfile(subject):
+    if as_module and not re.fullmatch(r"[\w-]+(\.[\w-]+)*(?<!\.py)", subject):
+        raise UsageError(f"-m takes the name of a module, such as pkg.train, not {subject}")
+    if as_module or os.path.isfile(subject):
         if subject.endswith(".ipynb"):
             raise UsageError(f"{subject} is a notebook; export it as a script to record it")
         if inputs:
             raise UsageError("--input is for a MODEL; a script makes its own inputs")
-        return {"script": subject, "arguments": list(arguments)}
+        return {"script": subject, "arguments": list(arguments), "as_module": as_module}
     if ":" not in subject:
         raise UsageError(f"there is no file {subject}")
     from nncompat.subjects import PythonModel, parse_model

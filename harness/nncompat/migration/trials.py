@@ -2,46 +2,34 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import torch
 
 from nncompat.errors import UsageError, describe
-from nncompat.migration import adam, choices, devices, differences, schema
+from nncompat.migration import adam, choices, devices, differences, rounding, schema
 from nncompat.migration.benches import TargetBench
-from nncompat.migration.differences import Seen
+from nncompat.migration.differences import Pair, Seen
+from nncompat.migration.leeway import Leeway
 from nncompat.migration.recorder import tensors
 from nncompat.migration.recorder.exercise import exercise
 from nncompat.migration.recorder.precision import HALVES
-from nncompat.migration.recorder.rebuild import Values
 from nncompat.migration.recording import Recording
 from nncompat.migration.verdicts import Problem
-
-_UP_TO_SIGN = re.compile(r"\.(svd|qr|eig|eigh|symeig|geqrf)$")
-_GRADIENT_FLOOR = 5e-7  # A gradient that should be 0 is this much of its direction, which is 1.
-
-
-class _Pair(NamedTuple):
-    part: str  # "result", "input" or "gradient".
-    name: str
-    new: Seen
-    old: Seen
-    start: Seen | None = None
 
 
 class Trial:
     def __init__(self, call: schema.Call, recording: Recording, bench: TargetBench) -> None:
         self._call, self._recording, self.bench = call, recording, bench
         self._plain = devices.rehomed(msgspec.to_builtins(call), bench.target.type == "cpu")
-        self._off_gpu = devices.used_gpu(call) and not bench.is_gpu
-        if self._off_gpu:
+        if devices.used_gpu(call) and not bench.is_gpu:
             devices.keep_gpu_defaults(self._plain)
         self._through = devices.coarsest_type(call)
         if bench.widens:
             self._plain["autocast"] = {}
         self.outcome = exercise(self._plain, bench)
-        self.unjudged = ""
+        self.unjudged, self.judged_gradients = "", False
         if isinstance(self.outcome.error, UsageError):
             raise self.outcome.error
 
@@ -53,26 +41,33 @@ class Trial:
         if error:
             found["raises"] = Problem("raises", f"now raises in backward: {describe(error, 400)}")
         others: dict[str, Seen] | None = None
+        leeway = Leeway(self._call, self._plain, self.bench, self.outcome.results)
         for pair in self._pairs():
-            slack = _GRADIENT_FLOOR * (pair.part == "gradient")
-            difference = differences.difference(pair.new, pair.old, slack, pair.start)
-            if difference and difference.kind == "value":
+            difference = differences.difference(pair.new, pair.old, pair.floor, pair.start)
+            self.judged_gradients |= pair.part == "gradient"
+            if difference and difference.kind == "value" and self._may_round_otherwise(pair):
                 if others is None:
                     rounds_to = self._through if self._call.autocast else ""
                     bench = self.bench.but(jiggles=True, rounds_to=rounds_to)
                     again = Trial(self._call, self._recording, bench)
                     others = {each.name: each.new for each in again._pairs()}
-                slack += differences.noise(pair.new, others.get(pair.name), pair.old.precision)
-                difference = differences.difference(pair.new, pair.old, slack, pair.start)
-            if difference and difference.kind == "value" and self._is_a_choice(pair):
+                difference = rounding.beyond_noise(pair, others.get(pair.name))
+            if difference and difference.kind == "value" and leeway.allows(pair):
+                self.unjudged = leeway.unjudged or self.unjudged
                 continue
             if difference and (problem := self._problem(pair, difference)):
                 found.setdefault(problem.kind, problem)
         if found.keys() & {"value", "shape", "dtype"}:
-            found.pop("gradient", None)  # It differs as a matter of course.
+            self.judged_gradients &= not found.pop("gradient", None)  # It follows from that.
         if "value" in found and adam.is_step(self._call.operation) and not self.bench.has_old_eps:
             found["value"] = self._moved_eps() or found["value"]
         return list(found.values())
+
+    def _may_round_otherwise(self, pair: Pair) -> bool:
+        if self.outcome.random:  # Two runs would differ by more than rounding.
+            return False
+        on_gpu = self.bench.is_gpu or devices.used_gpu(self._call)
+        return on_gpu or pair.part == "gradient" or not choices.is_exact(self._call.operation)
 
     def _moved_eps(self) -> Problem | None:
         """If the step differs for no other reason, it is judged by how much it does."""
@@ -88,46 +83,6 @@ class Trial:
             return Problem("eps", f"{text}, as the gradients are nearly as small as eps")
         return Problem("eps", f"{text}. That is less than training notices", harmless=True)
 
-    def _is_a_choice(self, pair: _Pair) -> bool:
-        """Whether the values differ only in what PyTorch leaves to the kernel."""
-        call, path = self._call, choices.index_path(self._call.operation)
-        if self._off_gpu and choices.casts(call.operation) and pair.name == "the result":
-            return self._differs_only_out_of_range(pair)
-        on_gpu = self.bench.is_gpu or devices.used_gpu(call)
-        if on_gpu and choices.writes(call.operation):
-            if choices.writes_twice(call.operation, *self._arguments()):
-                self.unjudged = "it writes twice to one place, where a GPU may keep either value"
-            return bool(self.unjudged)
-        if path not in call.results or not (on_gpu or pair.part == "gradient"):
-            return False
-        ranking, results = choices.Ranking(call.operation, *self._arguments()), self.outcome.results
-        if pair.part == "gradient":  # It goes to whichever of the equal values was picked.
-            return ranking.has_ties()
-        if self._off_gpu and choices.is_mode(call.operation) and pair.name == "the result[0]":
-            most = call.results["result[0]"].most
-            return ranking.has_level_values(results["result[0]"], pair.old.values, most)
-        return pair.name == f"the {path}" and ranking.picks_equal_values(
-            results[path], pair.old.values, call.results[path].most
-        )
-
-    def _differs_only_out_of_range(self, pair: _Pair) -> bool:
-        source = next(iter(self._arguments()[0]), None)
-        undefined = choices.out_of_range(source, self.outcome.results.get("result"))
-        if undefined is None or pair.new.type != pair.old.type:
-            return False
-        undefined = tensors.sample(undefined, self._call.results["result"].most)
-        if ((pair.new.values != pair.old.values) & ~undefined.numpy()).any():
-            return False
-        self.unjudged = (
-            "it casts floats that do not fit the integer, which each device does its way"
-        )
-        return True
-
-    def _arguments(self) -> list[Any]:
-        """As they were before the call, on the host."""
-        values = Values(self._plain["tensors"], self.bench.host())
-        return [values.build(self._plain[kind]) for kind in ("args", "kwargs")]
-
     def _seen(self, value: Any, most: int, recorded: str) -> Seen:
         if self.bench.widens and recorded in HALVES and torch.is_tensor(value):
             value = value.to(getattr(torch, recorded)) if value.is_floating_point() else value
@@ -136,7 +91,7 @@ class Trial:
     def _old(self, result: schema.Result) -> Seen:
         return differences.recorded(result, self._recording.read, self._through)
 
-    def _problem(self, pair: _Pair, difference: differences.Difference) -> Problem | None:
+    def _problem(self, pair: Pair, difference: differences.Difference) -> Problem | None:
         operation, text = self._call.operation, f"has changed: {pair.name} {difference.text}"
         if pair.part == "gradient":
             return Problem("gradient", text)
@@ -155,27 +110,27 @@ class Trial:
                 return Problem("mask", text)
         return Problem(difference.kind, text)
 
-    def _pairs(self) -> Iterator[_Pair]:
+    def _pairs(self) -> Iterator[Pair]:
         if self.outcome.stage in ("build", "call"):
             return
-        up_to_sign = bool(_UP_TO_SIGN.search(self._call.operation))
-        yield from self._results(up_to_sign)
-        if not self._call.random:
-            yield from self._inputs()
-            if self.outcome.stage == "done" and not up_to_sign:
-                yield from self._gradients()
-
-    def _results(self, up_to_sign: bool) -> Iterator[_Pair]:
-        call, results = self._call, self.outcome.results
+        call, has_old_signs = self._call, True
         for path, result in call.results.items():
-            if _is_wanted(path, call) and (path in results or "[" not in path):
-                new = self._seen(results.get(path), result.most, result.dtype)
-                old = self._old(result)
-                for each in (new, old) if up_to_sign else ():
-                    each.values = None if each.values is None else abs(each.values)
-                yield _Pair("result", _result_name(path, call), new, old)
+            if path not in self.outcome.results and "[" in path:
+                continue  # The length of what held it has changed.
+            new = self._seen(self.outcome.results.get(path), result.most, result.dtype)
+            old = self._old(result)
+            if choices.has_any_sign(call.operation, path) and differences.difference(new, old):
+                has_old_signs, new, old = False, *map(differences.unsigned, (new, old))
+            if _is_wanted(path, call):
+                yield Pair("result", _result_name(path, call), new, old, result.most)
+        if not call.random:
+            yield from self._inputs()
+        if call.gradients and not has_old_signs:
+            self.unjudged = "its factors may have other signs, so its gradient is not compared"
+        elif self.outcome.stage == "done" and not call.random:
+            yield from self._gradients()
 
-    def _inputs(self) -> Iterator[_Pair]:
+    def _inputs(self) -> Iterator[Pair]:
         call, is_step = self._call, self._call.operation.endswith(".step")
         for index, tensor in enumerate(self.outcome.inputs):
             if not tensor.is_sparse and call.tensors[index].indices is None:
@@ -187,15 +142,25 @@ class Trial:
                 new = self._seen(tensor, most, start.type)
                 if is_step and devices.used_gpu(call):  # As after a gradient scaler's overflow.
                     new, old = map(differences.with_infinity_as_nan, (new, old))
-                yield _Pair("input", name, new, old, start if is_step else None)
+                yield Pair("input", name, new, old, most, start if is_step else None)
 
-    def _gradients(self) -> Iterator[_Pair]:
-        for index, result in self._call.gradients.items():
+    def _gradients(self) -> Iterator[Pair]:
+        call = self._call
+        for index, result in call.gradients.items():
             gradient = self.outcome.gradients.get(str(index))
             gradient = torch.zeros(result.shape) if gradient is None else gradient
             new, old = self._seen(gradient, result.most, result.dtype), self._old(result)
             new.type = old.type
-            yield _Pair("gradient", f"the gradient for {self._call.tensors[index].label}", new, old)
+            name = f"the gradient for {call.tensors[index].label}"
+            yield Pair("gradient", name, new, old, result.most)
+        # Older recordings hold no gradient of a ranking of tiles.
+        is_kept = not (choices.index_path(call.operation) and any(t.tiled for t in call.tensors))
+        for key, gradient in self.outcome.gradients.items():
+            if int(key) not in call.gradients and is_kept and not call.no_grad:
+                new = differences.seen(gradient, tensors.WHOLE_RESULT)
+                old = differences.seen(torch.zeros_like(gradient), tensors.WHOLE_RESULT)
+                name = f"the gradient for {call.tensors[int(key)].label}, which had none,"
+                yield Pair("gradient", name, new, old)
 
 
 def _is_wanted(path: str, call: schema.Call) -> bool:

@@ -38,4 +38,5 @@ class Verdict:
     carried: dict[str, Carried] = field(default_factory=dict)  # By path in the result.
     unjudged: str = ""  # What is not covered.
     judged: bool = True  # Whether any of it is.
+    judged_gradients: bool = False
     died: Status | None = None

@@ -9,7 +9,7 @@ from torch import nn
 
 from nncompat.errors import NotApplicable
 from nncompat.frameworks import Example
-from nncompat.migration import differences, schema
+from nncompat.migration import rounding, schema
 from nncompat.migration.benches import TargetBench
 from nncompat.migration.recorder import passes
 from nncompat.migration.recording import Recording
@@ -99,7 +99,7 @@ class Weights:
                 if name in layer._buffers:  # A run may have put another in its place.
                     layer._buffers[name] = tensor
                 if values is not None and values.shape == tensor.shape:
-                    tensor.detach().copy_(differences.jiggled(values) if jiggles else values)
+                    tensor.detach().copy_(rounding.jiggled(values) if jiggles else values)
 
     def load(self) -> list[tuple[str, str]]:
         """Give the model the recorded weights. Returns what does not fit."""

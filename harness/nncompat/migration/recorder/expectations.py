@@ -12,7 +12,6 @@ from .snapshot import numpy_types
 from .store import Store, Unrecordable, known_type
 
 _UNINITIALISED = re.compile(r"\.(empty\w*|new_empty\w*|resize\w*)$")
-_RANKS = re.compile(r"\.((arg)?(max|min|sort)|topk|kthvalue|median|mode)$")
 _BY_SIZE_OR_DATA = re.compile(r"(Tensor|\.new)$")
 
 
@@ -48,10 +47,6 @@ def _has_no_values(call: Any) -> bool:
     return bool(_UNINITIALISED.search(name) or (by_size and _BY_SIZE_OR_DATA.search(name)))
 
 
-def _is_index(value: Any) -> bool:
-    return torch.is_tensor(value) and value.dtype == torch.int64
-
-
 def expect(call: Any, store: Store) -> None:
     """Run the call on its recorded inputs, and add what it did."""
     bench = Bench(store.read)
@@ -62,17 +57,14 @@ def expect(call: Any, store: Store) -> None:
         raise Unrecordable(f"it fails when run alone: {str(outcome.error)[:200]}")
     fixed = not (outcome.random or _has_no_values(call))
     most = tensors.WHOLE_RESULT if store.has_room(0, 0.85) else 1024
-    # Tiles repeat, so they make ties that the script never had, and any of those may win.
-    has_ties = _RANKS.search(call["operation"]) and any("tiled" in n for n in call["tensors"])
     call["results"] = {
-        path: kept(value, store, fixed and not (has_ties and _is_index(value)), most)
-        for path, value in outcome.results.items()
+        path: kept(value, store, fixed, most) for path, value in outcome.results.items()
     }
     call["gradients"], call["changes"] = {}, {}
     if not fixed:
         call["random"] = True
         return
-    for index, gradient in () if has_ties else outcome.gradients.items():
+    for index, gradient in outcome.gradients.items():
         call["gradients"][index] = kept(gradient, store, most=most)
     for position, tensor in enumerate(outcome.inputs):
         node = call["tensors"][position]

@@ -15,18 +15,22 @@ from .models import Models
 
 
 class BadModel(Exception):
-    """The MODEL names nothing that can be recorded."""
+    """The MODEL, or the module, names nothing that can be recorded."""
+
+
+def _by_name(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        if f"{name}.".startswith(f"{error.name}."):
+            raise BadModel(f"there is no module named {name}") from None
+        raise
 
 
 def _import(name: str) -> Any:
     sys.path.insert(0, str(Path.cwd()))
     if not name.endswith(".py"):
-        try:
-            return importlib.import_module(name)
-        except ImportError as error:
-            if f"{name}.".startswith(f"{error.name}."):
-                raise BadModel(f"there is no module named {name}") from None
-            raise
+        return _by_name(name)
     path = Path(name).resolve()
     root, parts = path.parent, [path.stem]
     while (root / "__init__.py").is_file() and root.name.isidentifier():
@@ -37,6 +41,18 @@ def _import(name: str) -> Any:
     sys.modules.setdefault(spec.name, module)
     spec.loader.exec_module(module)
     return module
+
+
+def main_module(name: str) -> Any:
+    """The spec of what `python -m name` runs. Its packages are imported."""
+    package = name.rpartition(".")[0]
+    has_home = not package or hasattr(_by_name(package), "__path__")
+    spec = importlib.util.find_spec(name) if has_home else None
+    if spec and spec.submodule_search_locations is not None:
+        return main_module(f"{name}.__main__")
+    if not (spec and spec.has_location):
+        raise BadModel(f"there is no module named {name}")
+    return spec
 
 
 def _factories(job: Any) -> "dict[str, Any]":

@@ -10,6 +10,7 @@ from torch import nn
 
 from . import operations
 from .arguments import holds_objects, is_numerical, is_plain, listed
+from .exercise import flatten
 from .journal import LOOKS, Journal
 from .layers import Layers
 from .loading import Loader
@@ -24,7 +25,7 @@ from .training import Training
 
 # They compute nothing, so it is no gap that they are not replayed.
 _PLUMBING = frozenset(
-    """Parameter Variable Size TensorDataset apply backward checkpoint cpu cuda data_ptr dim
+    """Buffer Parameter Variable Size TensorDataset apply backward checkpoint cpu cuda data_ptr dim
     element_size from_pretrained get_device is_pinned is_tensor mark_dirty mark_non_differentiable
     ndimension pin_memory record_stream register_buffer register_hook register_parameter retain_grad
     save save_for_backward scale share_memory_ size storage stride _indices _nnz _values __init__
@@ -152,7 +153,9 @@ class Hooks:
         self, site, name, function, owner, *args = given
         result = function(*args, **kwargs)
         inputs = [each for each in (owner, *args) if isinstance(each, torch.Tensor)]
-        computes = inputs or torch.is_tensor(result) or name.endswith(".lr_scheduler.step")
+        gives_tensors = any(map(torch.is_tensor, flatten(result).values()))
+        computes = inputs or gives_tensors or "_foreach_" in name
+        computes = computes or name.endswith(".lr_scheduler.step")
         if function is torch.load:
             options = {key: kwargs[key] for key in kwargs if key == "weights_only"}
             self._journal.look(site, operations.LOAD, (not is_plain(result),), options)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import threading
 from typing import Any
 
@@ -13,6 +14,9 @@ from .journal import Journal
 from .loading import Loader
 from .objects import NAMES, layer_class
 from .sites import Site
+
+# These only call other modules. The last is the `forward` of what `torch.compile` returns.
+_CONTAINERS = re.compile("Sequential|(Distributed)?DataParallel|AveragedModel|_forward_unimpl")
 
 
 class Layers:
@@ -44,6 +48,10 @@ class Layers:
                 self._journal.skip(site, type(each).__name__, "TorchScript runs it")
             elif str(getattr(type(each).forward, "__module__", "")).startswith("torch."):
                 pending += each.children()
+                if not _CONTAINERS.match(type(each).forward.__qualname__):
+                    reason = "it is not among the layers that replay may call"
+                    inside = ". Those inside it were" if each._modules else ""
+                    self._journal.skip(site, type(each).__name__, reason + inside)
             else:
                 self._loader.follow(type(each).forward)
         return layers

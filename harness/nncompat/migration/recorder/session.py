@@ -57,8 +57,12 @@ class Session:
         # Finishing resets the models, so it waits for the script's threads and exit handlers.
         atexit.register(self._finish)
         try:
-            if "script" in self._job:
-                self._run_script(self._job["script"], self._job["arguments"])
+            if self._job.get("as_module"):
+                self._run_module(self._job["script"])
+            elif "script" in self._job:
+                path = self._job["script"]
+                sys.path.insert(0, str(Path(path).resolve().parent))
+                self._run_script(path)
             else:
                 sys.argv[1:] = []
                 factories.record(self._job, self._models, self._calling)
@@ -76,7 +80,13 @@ class Session:
         self._refused = True
         Path(self._job["refusal"]).write_text(reason, "utf-8", "surrogateescape")
 
-    def _run_script(self, path: str, arguments: Any) -> None:
+    def _run_module(self, name: str) -> None:
+        sys.path.insert(0, str(Path.cwd()))
+        sys.argv[:] = ["-m", *self._job["arguments"]]  # As its packages see it under Python.
+        spec = factories.main_module(name)
+        self._run_script(spec.origin, __spec__=spec, __package__=spec.parent)
+
+    def _run_script(self, path: str, **names: Any) -> None:
         try:
             code = self._loader.compile(path)
         except (SyntaxError, ValueError) as error:
@@ -84,10 +94,9 @@ class Session:
             return
         self._main = sys.modules["__main__"]  # Kept, or its globals would be cleared.
         module = sys.modules["__main__"] = types.ModuleType("__main__")
-        vars(module).update(__file__=path, __builtins__=builtins)
+        vars(module).update(names, __file__=path, __builtins__=builtins)
         vars(module)[f"{PREFIX}looks__"] = self._table.looks
-        sys.argv[:] = [path, *arguments]
-        sys.path.insert(0, str(Path(path).resolve().parent))
+        sys.argv[:] = [path, *self._job["arguments"]]
         exec(code, vars(module))
 
     def _calling(self, model: Any, factory: Any) -> Any:
