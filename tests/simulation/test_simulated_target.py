@@ -126,7 +126,7 @@ def test_an_initial_state_must_be_contiguous_but_is_given_so(torch):
 
 def test_what_only_a_cuda_build_has_is_not_judged(torch):
     def gathering():
-        return lambda x: torch.nn.parallel.gather([x, x], "cpu"), (torch.ones(2),)
+        return lambda x: torch.nn.parallel.comm.gather([x], 0, "cpu"), (torch.ones(2),)
 
     assert checked(gathering, "model-runs").cells[-1].status == "n/a"
 

@@ -119,6 +119,13 @@ def normalise(func: Function, args: Arguments, kwargs: Keywords) -> Any:
     return compute(func, args, kwargs)
 
 
+def solve_least_squares(func: Function, args: Arguments, kwargs: Keywords) -> Any:
+    """CUDA's only driver needs full rank, and gives no rank or singular values."""
+    if marks.device_of(operands_of(args, kwargs)[0]) is marks.CUDA and not kwargs.get("driver"):
+        kwargs = {**kwargs, "driver": "gels"}
+    return compute(func, args, kwargs)
+
+
 def compute_if_supported(func: Function, args: Arguments, kwargs: Keywords) -> Any:
     """For a call that may need a kernel that only the CPU has."""
     operands = operands_of(args, kwargs)

@@ -18,9 +18,11 @@ class _State:
     is_used: bool = False
     is_forked: bool = False  # From a process that had used CUDA.
     has_default_type: bool = False  # Set by `set_default_tensor_type` to a CUDA one.
+    sync_debug_mode: int = 0  # At 2, making the host wait for the device is an error.
 
     def reset(self) -> None:
         self.is_used = self.has_default_type = False
+        self.sync_debug_mode = 0
 
 
 state = _State()
@@ -36,9 +38,20 @@ def check_process() -> None:
         state.is_forked = False  # It keeps going, and once is enough.
 
 
+def synchronise() -> None:
+    """The host waits for the device."""
+    if state.sync_debug_mode == 2:
+        fix = "Keep the value on the device, or do this outside set_sync_debug_mode('error')."
+        strays.report_call(RuntimeError("called a synchronizing CUDA operation"), fix)
+
+
 def accelerator() -> torch.device:
     """What a bare index stands for."""
     return OTHER if session.current().home is OTHER else CUDA
+
+
+def is_accelerator(spec: Any) -> bool:
+    return isinstance(spec, int) or torch.device(spec).type in ("cuda", "xpu")
 
 
 def named(spec: Any) -> torch.device:

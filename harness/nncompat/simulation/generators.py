@@ -1,13 +1,16 @@
 """The device's random numbers. They have a state of their own, and differ from the host's."""
 
 import re
-from collections.abc import Iterator
+import struct
+import sys
+import zlib
+from collections.abc import Container, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
 
-from nncompat.simulation import marks, session, strays
+from nncompat.simulation import devices, marks, strays
 from nncompat.simulation.marks import CUDA, HOST
 from nncompat.simulation.patching import Patches
 
@@ -20,10 +23,12 @@ RANDOM = re.compile(
     r"|lstm|gru|rnn_tanh|rnn_relu"
 )
 _HostGenerator = torch.Generator
-_OTHER_STREAM = 0x5BD1E995
+_STATE = struct.Struct("<QQ")  # As on a GPU: a seed, and how far its stream has been used.
 
 
 class DeviceGenerator(_HostGenerator):
+    """The host's engine, which is seeded anew from that state after each draw."""
+
     def __new__(cls) -> "DeviceGenerator":
         generator = super().__new__(cls)
         return generator.manual_seed(super(cls, generator).initial_seed())
@@ -36,45 +41,74 @@ class DeviceGenerator(_HostGenerator):
         return CUDA
 
     def manual_seed(self, seed: int) -> "DeviceGenerator":
-        super().manual_seed(seed ^ _OTHER_STREAM)
-        return self
+        super().manual_seed(seed)  # Which checks it, and takes a negative one too.
+        self._seed = super().initial_seed()
+        return self.set_offset(0)
 
     def initial_seed(self) -> int:
-        return super().initial_seed() ^ _OTHER_STREAM
+        return self._seed
 
     def seed(self) -> int:
-        return super().seed() ^ _OTHER_STREAM
+        return self.manual_seed(super().seed()).initial_seed()
+
+    def get_offset(self) -> int:
+        return self._offset
+
+    def set_offset(self, offset: int) -> "DeviceGenerator":
+        self._offset = offset
+        super().manual_seed(zlib.crc32(_STATE.pack(self._seed, offset)))  # It uses only 32 bits.
+        return self
+
+    def get_state(self) -> torch.Tensor:
+        with torch._C.DisableTorchFunction():
+            return torch.tensor(list(_STATE.pack(self._seed, self._offset)), dtype=torch.uint8)
+
+    def set_state(self, new_state: torch.Tensor) -> "DeviceGenerator":
+        if _is_state(new_state, (8, 16)):  # The first releases had no offset.
+            self._seed, offset = _STATE.unpack(bytes(new_state.tolist()).ljust(16, b"\0"))
+            self.set_offset(offset)
+        return self
 
     def __reduce__(self) -> Any:
-        return _restored, (self.get_state(),)
+        return _restored, (self._seed, self._offset)
 
 
-def _restored(state: torch.Tensor) -> Any:
-    return DeviceGenerator().set_state(state)
+def _restored(seed: int, offset: int) -> Any:
+    return DeviceGenerator().manual_seed(seed).set_offset(offset)
 
 
-class _AnyGenerator(type):
-    def __instancecheck__(cls, value: Any) -> bool:
-        return isinstance(value, _HostGenerator)
+def _is_state(state: torch.Tensor, sizes: Container[int]) -> bool:
+    """Otherwise, that is reported."""
+    place = marks.on_storage(marks.holder(state))
+    if state.dtype is not torch.uint8 or (place and place.device is not HOST):
+        fix = "Keep the state on the CPU: call .cpu() on it after loading with a map_location."
+        strays.report_call(TypeError("RNG state must be a torch.ByteTensor"), fix)
+    if state.numel() not in sizes:
+        fix = "Give each generator a state that came from its own kind of device."
+        strays.report_call(RuntimeError("RNG state is wrong size"), fix)
+    return state.numel() in sizes
 
-    def __call__(cls, device: Any = "cpu") -> Any:
-        is_device = isinstance(device, int) or torch.device(device).type in ("cuda", "xpu")
-        return DeviceGenerator() if session.active and is_device else _HostGenerator(device)
+
+def _generator(device: Any = "cpu") -> Any:
+    return DeviceGenerator() if devices.is_accelerator(device) else _HostGenerator(device)
 
 
 default = DeviceGenerator()
 
 
 @contextmanager
-def _in_place_of_the_hosts() -> Iterator[None]:
-    host = torch.default_generator
-    state = host.get_state()
-    host.set_state(default.get_state())
+def _drawing_from(generator: DeviceGenerator, engine: torch.Generator) -> Iterator[None]:
+    """`engine` is what the call will use. A call that draws nothing leaves the state as it is."""
+    state_of, set_state = _HostGenerator.get_state, _HostGenerator.set_state
+    own, start = state_of(engine), state_of(generator)
+    set_state(engine, start)
     try:
         yield
     finally:
-        default.set_state(host.get_state())
-        host.set_state(state)
+        has_drawn = not torch.equal(state_of(engine), start)
+        set_state(engine, own)
+        if has_drawn:
+            generator.set_offset(generator.get_offset() + 4)
 
 
 def drawing_on(
@@ -86,21 +120,25 @@ def drawing_on(
             message = f"Expected a '{device.type}' device type for generator but found '{found}'"
             fix = "Make the generator with torch.Generator(device), for the device that draws."
             strays.report_call(RuntimeError(message), fix)
+        if found == "cuda":
+            return _drawing_from(generator, generator)
     elif device is not HOST and RANDOM.fullmatch(name):
-        return _in_place_of_the_hosts()
+        return _drawing_from(default, torch.default_generator)
     return nullcontext()
 
 
 def _set_state(new_state: torch.Tensor, device: Any = None) -> None:
-    if (place := marks.on_storage(marks.holder(new_state))) and place.device is not HOST:
-        fix = "Keep the state on the CPU: call .cpu() on it after loading with a map_location."
-        strays.report_call(TypeError("RNG state must be a torch.ByteTensor"), fix)
-    (torch.default_generator if device is HOST else default).set_state(new_state)
+    default.set_state(new_state)
+
+
+def _set_hosts_state(new_state: torch.Tensor) -> None:
+    if _is_state(new_state, range(_STATE.size + 1, sys.maxsize)):  # It has had several sizes.
+        torch.default_generator.set_state(new_state)
 
 
 def install(patches: Patches) -> None:
     cuda = torch.cuda
-    patches.value(torch, "Generator", _AnyGenerator("Generator", (), {"__module__": "torch"}))
+    patches.constructor(torch, "Generator", _generator)
     patches.value(cuda, "default_generators", (default,))
     for name in "manual_seed", "manual_seed_all":
         patches.function(cuda, name, lambda seed: default.manual_seed(int(seed)) and None)
@@ -109,8 +147,8 @@ def install(patches: Patches) -> None:
     patches.function(cuda, "initial_seed", default.initial_seed)
     patches.function(cuda, "get_rng_state", lambda device=None: default.get_state())
     patches.function(cuda, "get_rng_state_all", lambda: [default.get_state()])
-    patches.function(cuda, "set_rng_state", lambda new_state, device=None: _set_state(new_state))
+    patches.function(cuda, "set_rng_state", _set_state)
     patches.function(
         cuda, "set_rng_state_all", lambda new_states: _set_state(next(iter(new_states)))
     )
-    patches.function(torch, "set_rng_state", lambda new_state: _set_state(new_state, HOST))
+    patches.function(torch, "set_rng_state", _set_hosts_state)

@@ -25,7 +25,6 @@ from nncompat.simulation.patching import Patches
 Watching = Callable[[], AbstractContextManager[Any]]
 _PLACES = "_nncompat_places"
 _PLAIN_APPLY = getattr_static(torch.autograd.Function, "apply")
-_GRAD_GETTER = vars(torch._C.TensorBase)["grad"].__get__
 
 
 def _places(values: Any) -> list[Place | None]:
@@ -47,33 +46,6 @@ def _require_at(place: Place | None, gradient: Any, source: str) -> None:
         if found is not expected:
             error = RuntimeError(f"{source} - expected device {expected} but got {found}")
             strays.report(error, cause_of(gradient, f"is due on {expected} in backward"))
-
-
-def _get_grad(func: Function, args: Arguments, kwargs: Keywords) -> Any:
-    if (gradient := func(*args)) is None:
-        return None
-    placed = copied_if_elsewhere(gradient, place_of(args[0]))
-    if placed is not gradient:
-        args[0].grad = placed
-    return placed
-
-
-def _set_grad(func: Function, args: Arguments, kwargs: Keywords) -> None:
-    tensor, gradient = args
-    if gradient is not None and (found := device_of(gradient)) is not device_of(tensor):
-        error = RuntimeError(
-            f"attempting to assign a gradient with device type '{found.type}' "
-            f"to a tensor with device type '{device_of(tensor).type}'"
-        )
-        strays.report(error, cause_of(gradient, f"is set as a .grad on {device_of(tensor)}"))
-    func(*args)
-
-
-def _set_data(func: Function, args: Arguments, kwargs: Keywords) -> None:
-    if args[0].is_leaf and args[0].grad is not None:
-        _get_grad(_GRAD_GETTER, args[:1], {})
-    place_of(args[1])
-    func(*args)
 
 
 def _register_hook(func: Function, args: Arguments, kwargs: Keywords) -> Any:
@@ -105,6 +77,12 @@ def _module_hooks(original: Callable[..., None], self: Any, module: Any, *kinds:
 
 
 def _grad(func: Function, args: Arguments, kwargs: Keywords) -> Any:
+    if kwargs.get("is_grads_batched"):  # The engine gets them wrapped, and so without a mark.
+        seeds = tensors_in([kwargs.get("grad_outputs")])
+        for index, (place, seed) in enumerate(zip(_places(args[0]), seeds, strict=False)):
+            _require_at(
+                place, seed if seed.ndim > 1 else None, f"invalid gradient at index {index}"
+            )
     gradients, inputs = func(*args, **kwargs), calls.argument(args, kwargs, 1, "inputs")
     return _placed(gradients, _places(inputs)) if isinstance(gradients, tuple) else gradients
 
@@ -176,14 +154,9 @@ def install(patches: Patches, watching: Watching) -> None:
 
 
 HANDLERS: dict[str, Handler] = {
-    "_grad": _get_grad,
-    "grad=": _set_grad,
-    "_grad=": _set_grad,
-    "data=": _set_data,
     "register_hook": _register_hook,
     "backward": calls.forward,
 }
 BY_FUNCTION: dict[Any, Handler] = {
     torch.autograd.grad: _grad,
-    _GRAD_GETTER: _get_grad,
 }

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -101,6 +102,29 @@ def in_float32(func: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     )
 
 
+def _listed(value: Any) -> list[int]:
+    return [] if value is None else [value] if isinstance(value, int) else list(value)
+
+
+def _fft_in_half(name: str, func: Callable[..., Any], args: Any, kwargs: Any) -> Tensor:
+    """Computed in float32. cuFFT takes half precision only where each length is a power of two."""
+    signal, *rest = args or (kwargs.pop("input"),)
+    wide = signal.to(torch.complex64 if signal.is_complex() else torch.float32)
+    result: Tensor = func(wide, *rest, **kwargs)
+    options = dict(zip(("s", "dim"), rest, strict=False)) | kwargs
+    sizes, dims = _listed(options.get("n", options.get("s"))), _listed(options.get("dim"))
+    rank = {"2": 2, "n": len(sizes) or signal.ndim}.get(name[-1], 1)
+    whole = signal if re.match("fft_(r|ih)fft", name) else result  # The other may hold only half.
+    for dim, size in zip_longest(dims or range(-rank, 0), sizes, fillvalue=-1):
+        if (size if size > 0 else whole.size(dim)).bit_count() > 1:
+            error = RuntimeError(
+                "cuFFT only supports dimensions whose sizes are powers of two when computing in "
+                "half precision"
+            )
+            strays.report_call(error, "Convert its input with .float(), or pad it.")
+    return result.to(torch.complex32 if result.is_complex() else torch.float16)
+
+
 def without_cpu_kernel(
     error: RuntimeError, name: str, func: Callable[..., Any], args: Any, kwargs: Any
 ) -> Any:
@@ -118,6 +142,10 @@ def without_cpu_kernel(
     if re.search(r"not implemented for '(Half|BFloat16)'", text):
         if _CUDA_ONLY_IN_HALF.fullmatch(name) and not name.endswith("_"):
             return in_float32(func, args, kwargs)
-    elif name.startswith(("fft_", "stft", "istft")) and re.search("Unsupported dtype.*Half", text):
-        session.current().refuse("an FFT in float16")
+    elif name.startswith(("fft_", "stft", "istft")) and "Half" in text:
+        if name.endswith("stft") or kwargs.get("out") is not None:
+            session.current().refuse(f"this {name} in float16")
+        return _fft_in_half(name, func, args, kwargs)
+    elif name in ("abs", "trace") and "not implemented for 'Bool'" in text and not kwargs:
+        return args[0].clone() if name == "abs" else func(args[0].long())
     raise error

@@ -9,7 +9,7 @@ from torch.nn.parallel import _functions
 from torch.utils._pytree import keystr, tree_leaves_with_path
 from torch.utils.data import dataloader
 
-from nncompat.simulation import marks, session
+from nncompat.simulation import marks, session, strays
 from nncompat.simulation.marks import HOST, Place
 from nncompat.simulation.patching import Patches
 
@@ -45,6 +45,13 @@ def _scatter(target_gpus: Any, chunk_sizes: Any, dim: int, input: Tensor) -> tup
     return (input.cuda(target_gpus[0]),)
 
 
+def _gather(target_device: Any, dim: int, *inputs: Tensor) -> Tensor:
+    if any(marks.device_of(each) is HOST for each in inputs):
+        error = AssertionError("Gather function not implemented for CPU tensors")
+        strays.report_call(error, "Use torch.cat, which takes tensors on the CPU too.")
+    return torch.cat([torch.atleast_1d(each.to(target_device)) for each in inputs], dim)
+
+
 def _process_group(
     original: Callable[..., Any], backend: Any = None, *args: Any, **kwargs: Any
 ) -> Any:
@@ -65,4 +72,5 @@ def install(patches: Patches) -> None:
     patches.wrap(torch._C, "_group_tensors_by_device_and_dtype", _group)
     patches.wrap(dataloader._BaseDataLoaderIter, "__next__", _next_batch)
     patches.function(_functions.Scatter, "apply", _scatter)
+    patches.function(_functions.Gather, "apply", _gather)
     patches.wrap(torch.distributed, "init_process_group", _process_group)

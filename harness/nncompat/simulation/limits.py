@@ -20,7 +20,7 @@ _NO_GPU = re.compile(
 _REAL_CUDA = re.compile(
     r"CUDA_HOME|libcuda|\bnvcc\b|has no attribute '_(cuda|cudnn|nccl|gather|scatter|broadcast)"
     r"|instantiate dummy base class|Torch not compiled with XPU"
-    r"|with arguments from the 'CUDA'|NotSimulated: "
+    r"|with arguments from the 'CUDA'|NotSimulated: |not implemented for 'ComplexHalf'"
 )
 
 

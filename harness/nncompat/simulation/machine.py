@@ -18,13 +18,17 @@ from nncompat.simulation import (
     runtime,
     saving,
     session,
+    streams,
     torchscript,
     typed,
 )
 from nncompat.simulation.patching import Patches
 from nncompat.simulation.session import Simulation
 
-_PARTS = runtime, generators, typed, saving, recurrent, libraries, processes, compilers, torchscript
+_PARTS = (
+    *(runtime, streams, generators, typed, saving, recurrent),
+    *(libraries, processes, compilers, torchscript),
+)
 
 
 def _leave_default_device(before: torch.device | None) -> None:

@@ -14,6 +14,7 @@ from nncompat.simulation import (
     generators,
     gradients,
     kernels,
+    leaves,
     marks,
     readouts,
     recurrent,
@@ -28,21 +29,23 @@ _PLACELESS = {
     *("shape", "size", "dim", "ndim", "numel", "dtype", "layout", "stride", "is_contiguous"),
     *("requires_grad", "requires_grad=", "grad_fn", "is_leaf", "_version", "_base", "data_ptr"),
     *("is_floating_point", "is_complex", "is_sparse", "is_nested", "is_meta", "is_inference"),
-    *("item", "tolist", "__len__", "__bool__", "__int__", "__float__", "__index__", "__hash__"),
     *("untyped_storage", "__reduce_ex__", "result_type", "_has_compatible_shallow_copy_type"),
-    "_set_grad_enabled",
+    *("_set_grad_enabled", "__len__", "__hash__"),
 }
 _BY_NAME: dict[str, Handler] = {
     **dict.fromkeys(_PLACELESS, calls.forward),
     **dict.fromkeys(("layer_norm", "group_norm"), calls.normalise),
+    "linalg_lstsq": calls.solve_least_squares,
     **readouts.HANDLERS,
     **transfers.HANDLERS,
     **recurrent.HANDLERS,
     **gradients.HANDLERS,
+    **leaves.HANDLERS,
 }
 _handlers: dict[Function, Handler] = {
     Tensor.device.__get__: readouts.device,
     **gradients.BY_FUNCTION,
+    **leaves.BY_FUNCTION,
 }
 
 

@@ -44,6 +44,22 @@ class Patches:
     def function(self, owner: Any, name: str, replacement: Callable[..., Any]) -> None:
         self.wrap(owner, name, lambda _, /, *args, **kwargs: replacement(*args, **kwargs))
 
+    def constructor(self, owner: Any, name: str, make: Callable[..., Any], *kinds: type) -> None:
+        """For a class that is written in C. `kinds` count as its subclasses."""
+        original, patches = getattr(owner, name), self
+
+        class StandIn(type):
+            def __instancecheck__(cls, value: Any) -> bool:
+                return isinstance(value, (original, *kinds))
+
+            def __subclasscheck__(cls, kind: type) -> bool:
+                return issubclass(kind, (original, *kinds))
+
+            def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+                return (make if patches.are_applied else original)(*args, **kwargs)
+
+        self.value(owner, name, StandIn(name, (), {"__module__": original.__module__}))
+
     def answer(self, owner: Any, name: str, answer: Any) -> None:
         self.wrap(owner, name, lambda *args, **kwargs: answer)
 

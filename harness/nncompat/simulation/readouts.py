@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nncompat.simulation import calls, marks, session, strays
+from nncompat.simulation import calls, devices, marks, session, strays
 from nncompat.simulation.calls import Arguments, Function, Handler, Keywords
 from nncompat.simulation.marks import CUDA, HOST, OTHER, device_of
 
@@ -16,6 +16,12 @@ def _reporting(answers: dict[torch.device, Any]) -> Handler:
         return func(*args) if device is HOST or args[0].is_meta else answers[device]
 
     return report
+
+
+def _read(func: Function, args: Arguments, kwargs: Keywords) -> Any:
+    if devices.state.sync_debug_mode and device_of(args[0]) is CUDA:
+        devices.synchronise()
+    return func(*args, **kwargs)
 
 
 def _numpy(func: Function, args: Arguments, kwargs: Keywords) -> Any:
@@ -77,6 +83,8 @@ HANDLERS: dict[str, Handler] = {
     "is_cpu": _reporting({CUDA: False, OTHER: False}),
     "get_device": _reporting({CUDA: 0, OTHER: 0}),
     "is_shared": _reporting({CUDA: True, OTHER: True}),
+    "__dlpack_device__": _reporting({CUDA: (2, 0), OTHER: (14, 0)}),
+    **dict.fromkeys(("item", "tolist", "__bool__", "__int__", "__float__", "__index__"), _read),
     "numpy": _numpy,
     "__array__": _numpy,
     "__array_wrap__": _array_wrap,

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.backends import cuda
 
-from nncompat.simulation import calls, kernels, marks, strays
+from nncompat.simulation import calls, devices, kernels, marks, strays
 from nncompat.simulation.calls import Arguments, Function, Handler, Keywords, argument
 
 __tracebackhide__ = True
@@ -72,6 +72,11 @@ def _mkldnn(tensor: Tensor, args: Arguments, kwargs: Keywords) -> Refusal:
     return NotImplementedError("to_mkldnn is not implemented on CUDA"), "Run it on the CPU."
 
 
+def _sized_by_values(tensor: Tensor, args: Arguments, kwargs: Keywords) -> Refusal:
+    devices.synchronise()
+    return None
+
+
 def _nondeterministic(name: str, applies: Callable[[Tensor, Arguments, Keywords], bool]) -> Rule:
     def rule(tensor: Tensor, args: Arguments, kwargs: Keywords) -> Refusal:
         if kernels.must_be_deterministic() and applies(tensor, args, kwargs):
@@ -92,6 +97,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("_sparse_mm", "spmm"), _sparse_product),
     **dict.fromkeys(("scatter_reduce", "scatter_reduce_"), _scatter_reduce),
     "to_mkldnn": _mkldnn,
+    **dict.fromkeys(("nonzero", "masked_select", "unique"), _sized_by_values),
     "histc": _nondeterministic("histc", lambda tensor, *_: tensor.is_floating_point()),
     "bincount": _nondeterministic("bincount with weights", _given("weights")),
     "median": _nondeterministic("median with indices", _given("dim")),

@@ -1,9 +1,7 @@
 """`torch.cuda` and `torch.accelerator`, for a machine with one GPU that is never busy."""
 
-import time
 import uuid
 from collections import defaultdict
-from contextlib import nullcontext
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -11,7 +9,6 @@ from typing import Any
 import torch
 
 from nncompat.simulation import asking, devices, session, strays
-from nncompat.simulation.marks import CUDA
 from nncompat.simulation.patching import Patches
 
 NAME = "Simulated CUDA device"
@@ -32,10 +29,15 @@ _PROPERTIES = SimpleNamespace(
     is_multi_gpu_board=0,
 )
 _USAGE = ("memory_allocated", "memory_reserved", "memory_cached")
+_STATISTICS = [
+    f"{kind}_bytes.all.{when}"
+    for kind in ("allocated", "reserved", "active")
+    for when in ("current", "peak", "allocated", "freed")
+]
 _NO_EFFECT = (
-    *("empty_cache", "init", "_lazy_init", "ipc_collect", "set_stream", "_sleep"),
+    *("empty_cache", "init", "_lazy_init", "ipc_collect", "_sleep"),
     *("reset_peak_memory_stats", "reset_accumulated_memory_stats", "reset_max_memory_allocated"),
-    *("reset_max_memory_cached", "set_per_process_memory_fraction", "set_sync_debug_mode"),
+    *("reset_max_memory_cached", "set_per_process_memory_fraction"),
 )
 _REFUSED = {
     "CUDAGraph": "a CUDA graph",
@@ -46,53 +48,6 @@ _REFUSED = {
     "caching_allocator_alloc": "a direct call to the CUDA allocator",
     "_compile_kernel": "a custom CUDA kernel",
 }
-
-
-def _nothing(*args: Any, **kwargs: Any) -> None:
-    pass
-
-
-class Event:
-    def __init__(self, enable_timing: bool = False, *args: Any, **kwargs: Any) -> None:
-        self._is_timed, self._time = enable_timing, 0.0
-
-    def record(self, stream: Any = None) -> None:
-        self._time = time.perf_counter()
-
-    def elapsed_time(self, end_event: "Event") -> float:
-        if not all(event._is_timed and event._time for event in (self, end_event)):
-            error = ValueError("Both events must be made with enable_timing=True, and recorded")
-            strays.report_call(error, "Make each with enable_timing=True, and call record() on it.")
-        return 1000 * (end_event._time - self._time)
-
-    def query(self) -> bool:
-        return True
-
-    wait = synchronize = _nothing
-
-
-class Stream(nullcontext[None]):
-    device, device_index, cuda_stream = CUDA, 0, 0
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__()
-
-    def record_event(self, event: Event | None = None) -> Event:
-        event = event or Event()
-        event.record()
-        return event
-
-    def query(self) -> bool:
-        return True
-
-    @staticmethod
-    def priority_range() -> tuple[int, int]:
-        return 0, -3
-
-    def is_capturing(self) -> bool:
-        return False
-
-    wait_event = wait_stream = synchronize = _nothing
 
 
 def _read_memory(reading: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -120,14 +75,8 @@ def _about_device(answer: Any, /, device: Any = None) -> Any:
     return answer
 
 
-def _record_stream(tensor: torch.Tensor, stream: Any) -> None:
-    if tensor.is_cpu:
-        error = NotImplementedError("Could not run 'aten::record_stream' on a CPU tensor")
-        strays.report_call(error, "Call it only on a tensor that is on the GPU.")
-
-
 def install(patches: Patches) -> None:
-    cuda, stream = torch.cuda, Stream()
+    cuda = torch.cuda
     accelerator: Any = getattr(torch, "accelerator", SimpleNamespace())
     for owner in cuda, accelerator:
         patches.wrap(owner, "is_available", asking.answering(True))
@@ -139,13 +88,13 @@ def install(patches: Patches) -> None:
     patches.wrap(torch.backends.cuda, "is_built", asking.answering(True))
     cudnn = vars(torch.backends.cudnn)["m"]  # The module behind the object that stands for it.
     patches.wrap(cudnn, "is_available", asking.answering(True))
+    patches.answer(cudnn, "_init", True)
     patches.answer(cudnn, "version", 90000)
     patches.value(torch._C, "_cuda_get_cudnn_benchmark_limit", lambda: 10)
-    patches.value(torch._C, "_cuda_set_cudnn_benchmark_limit", _nothing)
+    patches.value(torch._C, "_cuda_set_cudnn_benchmark_limit", lambda limit: None)
     answers: dict[str, Any] = {
         **dict.fromkeys(_NO_EFFECT),
         **dict.fromkeys(("current_device", "current_device_index", "current_device_idx"), 0),
-        **dict.fromkeys(("current_stream", "default_stream", "stream"), stream),
         "is_current_stream_capturing": False,
         "memory_summary": f"{NAME}: memory is not tracked.",
         "utilization": 0,
@@ -157,7 +106,7 @@ def install(patches: Patches) -> None:
     readings: dict[str, Any] = {
         **dict.fromkeys((*_USAGE, *(f"max_{name}" for name in _USAGE)), _IN_USE),
         **dict.fromkeys(("mem_get_info", "get_memory_info"), (_MEMORY - _IN_USE, _MEMORY)),
-        "memory_stats": defaultdict(lambda: _IN_USE),
+        "memory_stats": defaultdict(lambda: _IN_USE, dict.fromkeys(_STATISTICS, _IN_USE)),
     }
     for name, reading in readings.items():
         for owner in cuda, accelerator:
@@ -183,10 +132,7 @@ def install(patches: Patches) -> None:
         patches.answer(cuda.nvtx, name, 0)
     for name in "start", "stop":
         patches.answer(cuda.profiler, name, None)
-    patches.function(torch.Tensor, "record_stream", _record_stream)
     patches.value(cuda, "_initialized", True)  # Or checkpointing would not restore the generator.
-    patches.value(cuda, "Stream", Stream)
-    patches.value(cuda, "Event", Event)
     for name, what in _REFUSED.items():
         is_class = isinstance(getattr(cuda, name, None), type)
         owner, attribute = (getattr(cuda, name), "__new__") if is_class else (cuda, name)

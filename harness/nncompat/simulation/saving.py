@@ -11,16 +11,19 @@ from typing import Any
 import torch
 from torch import serialization
 
-from nncompat.simulation import devices, marks
+from nncompat.simulation import devices, marks, strays
 from nncompat.simulation.marks import CUDA, HOST
 from nncompat.simulation.patching import Patches
 
 _WAS_ON_DEVICE = b"cpu"
 
 
+def _place_of(storage: Any) -> marks.Place | None:
+    return marks.on_storage(getattr(storage, "_untyped_storage", storage))
+
+
 def _device_of(storage: Any) -> torch.device:
-    place = marks.on_storage(getattr(storage, "_untyped_storage", storage))
-    return place.device if place else HOST
+    return (_place_of(storage) or marks.UNKNOWN).device
 
 
 def _tag(storage: Any) -> bytes | None:
@@ -49,8 +52,27 @@ def _to_cuda(storage: Any, device: Any = None, non_blocking: bool = False) -> An
 def _storage_device(storage: Any) -> Any:
     real = torch._C.StorageBase.device.__get__(storage)  # type: ignore[attr-defined]
     # PyTorch's own code chooses by it how to read the memory.
-    is_internal = sys._getframe(1).f_globals.get("__name__", "").startswith("torch.")
-    return real if is_internal or real.type != "cpu" else _device_of(storage)
+    return real if _is_pytorch(depth=1) or real.type != "cpu" else _device_of(storage)
+
+
+def _is_pytorch(depth: int) -> bool:
+    return str(sys._getframe(depth + 1).f_globals.get("__name__")).startswith("torch.")
+
+
+def _share(original: Callable[..., Any], tensor: Any, *args: Any, **kwargs: Any) -> Any:
+    """`set_`, which no mode sees. It gives a tensor another storage, and with that its mark."""
+    if _is_pytorch(depth=2):  # As it loads or copies, it was told that each storage is on the CPU.
+        return original(tensor, *args, **kwargs)
+    before = marks.place_of(tensor)
+    source = args[0] if args else kwargs.get("source")
+    after = marks.place_of(source) if isinstance(source, torch.Tensor) else _place_of(source)
+    if after and after.device is not before.device:
+        error = RuntimeError(
+            f'Attempted to set the storage of a tensor on device "{before.device}" '
+            f'to a storage on different device "{after.device}"'
+        )
+        strays.report_call(error, "Assign to .data, which may change the device, or move it first.")
+    return marks.mark(original(tensor, *args, **kwargs), after or before)
 
 
 def install(patches: Patches) -> None:
@@ -58,5 +80,6 @@ def install(patches: Patches) -> None:
     patches.value(serialization, "_package_registry", registry)
     patches.wrap(serialization, "_maybe_decode_ascii", _decode)
     patches.value(torch.UntypedStorage, "device", property(_storage_device))
+    patches.wrap(torch.Tensor, "set_", _share)
     for kind in torch.UntypedStorage, torch.TypedStorage:
         patches.function(kind, "cuda", _to_cuda)

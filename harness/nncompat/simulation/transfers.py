@@ -9,6 +9,7 @@ from torch.utils._device import _device_constructors
 
 from nncompat.frameworks.torch.trees import tensors_in
 from nncompat.simulation import calls, devices, generators, marks, mixing, session, strays, typed
+from nncompat.simulation.blaming import cause_of
 from nncompat.simulation.calls import Arguments, Function, Handler, Keywords
 from nncompat.simulation.marks import CUDA, HOST, device_of, place_of
 
@@ -30,13 +31,17 @@ def _moved(tensor: Tensor, to: Any, *args: Any, **kwargs: Any) -> Tensor:
         result: Tensor = calls.run_at(place_of(tensor), Tensor.to, args, kwargs, computes=False)
         return result
     kwargs["copy"] = True
+    is_blocking = not (kwargs.get("non_blocking") or True in args[:2])
+    if is_blocking:
+        devices.synchronise()
     place = marks.here(device)
     place.was_moved = True
     session.current().device_tensors += device is not HOST
     result, source = tensor.to("cpu", *args[:2], **kwargs), place_of(tensor)
     if result.grad_fn is not None:
         result.grad_fn.register_prehook(lambda gradients: marks.gradients_go_to(source))
-    return marks.mark(result, place)
+    marks.mark(result, place)
+    return result if is_blocking or device is not HOST or tensor.is_sparse else _pinned(result)
 
 
 def _to(func: Function, args: Arguments, kwargs: Keywords) -> Any:
@@ -60,7 +65,9 @@ def _cuda(func: Function, args: Arguments, kwargs: Keywords) -> Any:
     if torch.device(device).type != "cuda":
         fix = "Use .to(device), which takes any device."
         strays.report_call(RuntimeError("Invalid device, must be cuda device"), fix)
-    return _moved(args[0], device, memory_format=kwargs.get("memory_format", torch.preserve_format))
+    layout = kwargs.get("memory_format", torch.preserve_format)
+    non_blocking = bool(calls.argument(args, kwargs, 2, "non_blocking"))
+    return _moved(args[0], device, non_blocking=non_blocking, memory_format=layout)
 
 
 def _cpu(func: Function, args: Arguments, kwargs: Keywords) -> Any:
@@ -133,11 +140,17 @@ def create(func: Function, args: Arguments, kwargs: Keywords) -> Any:
     kwargs = kwargs if spec is None else {**kwargs, "device": "cpu"}
     if name == "new" and len(given := tensors_in(args)) > 1:
         mixing.agree("new", given[:2])
+    if isinstance(out := kwargs.get("out"), Tensor) and (found := device_of(out)) is not device:
+        message = f"device type {device.type} does not match device type of out parameter ({found})"
+        strays.report(RuntimeError(message), cause_of(out, f"is the `out` of {name} on {device}"))
     data = args[0] if args else None
     is_elsewhere = isinstance(data, Tensor) and device_of(data) is not device
     if name in _FROM_DATA and (
         is_elsewhere or (isinstance(data, np.ndarray) and device is not HOST)
     ):
+        if kwargs.get("copy") is False:
+            error = ValueError(f"can't alias tensor from another device to '{device.type}'")
+            strays.report_call(error, "Leave out copy=False, as a move has to copy.")
         args = (data.clone() if isinstance(data, Tensor) else np.array(data), *args[1:])
     if name.startswith("sparse_"):
         args = _sparse_parts(name, args, device, is_given=spec is not None)
@@ -169,15 +182,6 @@ def _sparse_parts(name: str, args: Arguments, device: torch.device, is_given: bo
     return args
 
 
-def _share(func: Function, args: Arguments, kwargs: Keywords) -> Any:
-    """`set_`, which gives a tensor another's storage, and with that its mark."""
-    if len(tensors := calls.operands_of(args, kwargs)) > 1:
-        mixing.agree("set_", tensors)
-    before = place_of(args[0])
-    func(*args, **kwargs)
-    return args[0] if marks.on_storage(marks.holder(args[0])) else marks.mark(args[0], before)
-
-
 def is_factory(func: Function, name: str) -> bool:
     return func in _device_constructors() or name.startswith("new") or name.endswith("_like")
 
@@ -192,5 +196,4 @@ HANDLERS: dict[str, Handler] = {
     "device": _device,
     "pin_memory": _pin_memory,
     "is_pinned": _is_pinned,
-    "set_": _share,
 }
