@@ -15,8 +15,8 @@ from .loading import Loader
 from .objects import NAMES, layer_class
 from .sites import Site
 
-# These only call other modules. The last is the `forward` of what `torch.compile` returns.
-_CONTAINERS = re.compile("Sequential|(Distributed)?DataParallel|AveragedModel|_forward_unimpl")
+# These only call other modules, or have no `forward` of their own.
+_CONTAINERS = re.compile(r"Sequential|\w*DataParallel|AveragedModel|Module\w*\.|_forward_unimpl")
 
 
 class Layers:
