@@ -139,3 +139,15 @@ def test_a_script_that_cannot_be_read_is_bad_input(project):
     for name, words in ("none.py", "cannot be read"), ("old.py", "not a Python script"):
         code, output = project.run("exec", name)
         assert (code, words in output) == (2, True)
+
+
+def test_a_module_is_run_as_python_runs_it(project):
+    project.write("pkg/__init__.py", "import torch; GPU = torch.cuda.is_available()")
+    project.write("pkg/tools/train.py", "from .. import GPU; assert GPU", TRAIN)
+    assert project.run("exec", "-m", "pkg.tools.train", "--bugs")[0] == 1
+    (cell,) = project.results["cells"]
+    assert (cell["subject"], len(cell["findings"])) == ("pkg.tools.train", 3)
+    assert cell["rerun"] == "nncompat exec -m pkg.tools.train --bugs"
+    for name in "pkg", "pkg.absent", "pkg.tools.train.py", ".train":
+        code, output = project.run("exec", "-m", name)
+        assert (code, f"there is no module {name} " in output) == (2, True)

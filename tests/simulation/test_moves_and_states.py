@@ -1,6 +1,7 @@
 """The kinds behind single measured rows: moves, generator states, streams and waiting."""
 
 import copy
+import pickle
 import runpy
 from pathlib import Path
 
@@ -106,3 +107,14 @@ def test_streams_and_the_debug_mode_end_with_the_simulation(torch):
             torch.cuda.set_sync_debug_mode(2)
         assert "synchronize" in simulation.notes[0]
     assert real == (torch.Stream, torch.Event, torch.Tensor.set_)
+
+
+def test_patched_functions_that_a_model_may_hold_can_be_pickled(torch):
+    from torch.utils.checkpoint import CheckpointFunction
+
+    def held():
+        return [CheckpointFunction.apply, torch.from_numpy, torch.Generator]
+
+    with nncompat.simulate_cuda():
+        saved = pickle.dumps(held())
+    assert pickle.loads(saved) == held()

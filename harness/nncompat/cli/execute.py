@@ -6,7 +6,7 @@ import typer
 
 from nncompat.cli.app import app
 from nncompat.cli.ending import exit_code, publish
-from nncompat.cli.options import Out
+from nncompat.cli.options import AsModule, Out
 
 
 @app.command("exec", context_settings={"allow_interspersed_args": False})
@@ -19,6 +19,7 @@ def execute(
     timeout: Annotated[
         float | None, typer.Option(min=0.001, help="Seconds that it may take.  [default: any]")
     ] = None,
+    as_module: AsModule = False,
     out: Out = None,
 ) -> None:
     """Run your script on simulated CUDA, and report every misplaced tensor."""
@@ -26,14 +27,15 @@ def execute(
 
     from nncompat import api
     from nncompat.reporting import folder
-    from nncompat.running.script import require_readable, run_script
+    from nncompat.running.script import require_module, require_readable, run_script
     from nncompat.settings import load_settings
 
-    require_readable(script)
+    (require_module if as_module else require_readable)(script)
+    command = ["-m"] * as_module + [script, *(arguments or ())]
     waivers, stop = load_settings()[0].waivers, threading.Event()
     destination = folder.prepare(out)
     with api.stopping_on_signals(stop.set):
-        results, ending = run_script([script, *(arguments or ())], steps, timeout, waivers, stop)
+        results, ending = run_script(command, steps, timeout, waivers, stop)
         if ending:
             print(f"\nnncompat: {ending.share}.\n")
         publish(results, destination)

@@ -8,7 +8,7 @@ import typer
 
 from nncompat.cli.app import app
 from nncompat.cli.ending import exit_code, publish
-from nncompat.cli.options import Baseline, Out
+from nncompat.cli.options import AsModule, Baseline, Out
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
@@ -40,9 +40,7 @@ def record(
         list[str] | None,
         typer.Option("--input", metavar="SPEC", help="For a model without one, as in `check`."),
     ] = None,
-    as_module: Annotated[
-        bool, typer.Option("-m", help="SCRIPT is a module, such as pkg.train, as for python -m.")
-    ] = False,
+    as_module: AsModule = False,
 ) -> None:
     """Run a script or a model under its old PyTorch, and keep what each line did."""
     from nncompat.migration.record import record, summary

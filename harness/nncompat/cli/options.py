@@ -34,3 +34,6 @@ Baseline = Annotated[
     Path | None,
     typer.Option(metavar="OLD", help="Earlier results. Only what got worse since then fails."),
 ]
+AsModule = Annotated[
+    bool, typer.Option("-m", help="SCRIPT is a module, such as pkg.train, as for python -m.")
+]

@@ -8,6 +8,8 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -38,6 +40,18 @@ def require_readable(script: str) -> None:
         raise UsageError(f"{script} cannot be read: {error.strerror}") from error
     except (SyntaxError, ValueError) as error:
         raise UsageError(f"{script} is not a Python script: {error}") from error
+
+
+def require_module(name: str) -> None:
+    """Looks where `python -m` does, but imports none of the user's packages."""
+    top, *inner = name.split(".")
+    spec = top and (PathFinder.find_spec(top, [str(Path.cwd())]) or find_spec(top))
+    for part in (*inner, "__main__"):
+        if not spec or not (folders := spec.submodule_search_locations):
+            break
+        spec = PathFinder.find_spec(part, list(folders))
+    if not spec or part != "__main__" or not spec.has_location:
+        raise UsageError(f"there is no module {name} to run; -m takes a name such as pkg.train")
 
 
 def _wait(process: subprocess.Popen[bytes], timeout: float | None, stop: threading.Event) -> bool:
@@ -94,6 +108,7 @@ def run_script(
     waivers: Sequence[Waiver],
     stop: threading.Event,
 ) -> tuple[Results, Ending | None]:
+    """`command` is as Python takes it: a script, or -m and a module, and then arguments."""
     started = time.perf_counter()
     events, code = _events(command, steps, timeout, stop)
     target = next((event.target for event in events if event.target), TargetInfo())
@@ -114,7 +129,7 @@ def run_script(
     options = [f"--steps={steps}"] if steps else []
     cell = Cell(
         case=CASE,
-        subject=command[0],
+        subject=command[command[0] == "-m"],
         target=str(SIMULATED),
         status=status,
         reason=reason,

@@ -6,6 +6,7 @@ It writes each event to a log as it happens, so that a crash loses none and chil
 import atexit
 import faulthandler
 import os
+import runpy
 import sys
 import threading
 import traceback
@@ -89,12 +90,21 @@ def _judge_error(error: Exception, who: str, simulation: session.Simulation) -> 
         simulation.add(error, _failure(f"{who} raises {describe(error)}", error))
 
 
-def _run(script: str, simulation: session.Simulation) -> None:
-    try:
-        # Not with runpy, which takes the module away before threads and exit handlers are done.
-        module = sys.modules["__main__"] = ModuleType("__main__")
+def _run_as_main(script: str) -> None:
+    """Not by runpy's public calls, which drop the module before threads and exit handlers end."""
+    module = sys.modules["__main__"] = ModuleType("__main__")
+    if script == "-m":
+        sys.path.insert(0, str(Path.cwd()))
+        vars(runpy)["_run_module_as_main"](sys.argv.pop(1))  # As Python itself does.
+    else:
+        sys.path.insert(0, str(Path(script).resolve().parent))
         module.__file__ = file = str(Path(script).absolute())
         exec(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True), vars(module))
+
+
+def _run(script: str, simulation: session.Simulation) -> None:
+    try:
+        _run_as_main(script)
     except _Enough:
         simulation.note("--steps ended the script, so the rest of it was not judged.")
     except KeyboardInterrupt:
@@ -162,7 +172,6 @@ def main(log: str, lifeline: str, steps: str, script: str, *arguments: str) -> N
     if not target.available:
         return
     sys.argv, process = [script, *arguments], os.getpid()
-    sys.path.insert(0, str(Path(script).resolve().parent))
     simulation = _begin(log, Path.cwd())
 
     def end() -> None:

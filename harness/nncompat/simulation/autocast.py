@@ -13,7 +13,8 @@ from torch import Tensor
 from torch._C import DispatchKey, DispatchKeySet
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from nncompat.simulation import kernels, strays
+from nncompat.frameworks.torch.halves import in_float32
+from nncompat.simulation import strays
 
 _LOWER = """
     _convolution conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d
@@ -51,13 +52,13 @@ def _cast(dtype: torch.dtype, values: Any) -> Any:
 
 def _lower(op: Any, args: Any, kwargs: Any) -> Any:
     args, kwargs = _cast(torch.get_autocast_dtype("cuda"), (args, kwargs))
-    return kernels.in_float32(op, args, kwargs)
+    return in_float32(op, args, kwargs)
 
 
 def _recurrent(op: Any, args: Any, kwargs: Any) -> Any:
     if not torch.backends.cudnn.enabled:
         return _lower(op, args, kwargs)
-    return kernels.in_float32(op, *_cast(torch.float16, (args, kwargs)))  # Whatever was asked for.
+    return in_float32(op, *_cast(torch.float16, (args, kwargs)))  # Whatever was asked for.
 
 
 def _float32(op: Any, args: Any, kwargs: Any) -> Any:

@@ -87,6 +87,7 @@ def _grad(func: Function, args: Arguments, kwargs: Keywords) -> Any:
     return _placed(gradients, _places(inputs)) if isinstance(gradients, tuple) else gradients
 
 
+@wraps(_PLAIN_APPLY.__func__)  # A model that holds `Own.apply` is pickled by that name.
 def _apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = _PLAIN_APPLY.__get__(None, cls)(*args, **kwargs)
     for output in tensors_in([result]) if session.active else ():

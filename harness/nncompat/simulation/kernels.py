@@ -8,12 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils._pytree import tree_map_only
 
+from nncompat.frameworks.torch.halves import HALF, in_float32
 from nncompat.simulation import session, stacks, strays
 from nncompat.simulation.marks import CUDA, device_of
 
-_HALF = (torch.float16, torch.bfloat16)
 # Calls that may lead to the ATen operations below.
 SUSPECTS = re.compile(
     r"(add|badd)?b?m[mv]_?|(__r?|linalg_|chain_)?matmul(__)?|v?dot|inner|(bi)?linear|einsum"
@@ -39,7 +38,7 @@ _CUDA_ONLY_IN_HALF = re.compile(
 
 
 def may_be_missing(name: str, operand: Tensor) -> bool:
-    is_odd = operand.dtype in _HALF if name in _NO_HALF else not operand.is_floating_point()
+    is_odd = operand.dtype in HALF if name in _NO_HALF else not operand.is_floating_point()
     return (is_odd or name.startswith("histogram")) and device_of(operand) is CUDA
 
 
@@ -52,7 +51,7 @@ def require_kernel(op: str, operand: Tensor) -> None:
     is_integer = not (operand.is_floating_point() or operand.is_complex())
     if op in _CPU_ONLY:
         report_cpu_only(f"aten::{op}")
-    elif (is_integer and _NO_INTEGERS.fullmatch(op)) or (op in _NO_HALF and operand.dtype in _HALF):
+    elif (is_integer and _NO_INTEGERS.fullmatch(op)) or (op in _NO_HALF and operand.dtype in HALF):
         kind = operand.type().rpartition(".")[2].removesuffix("Tensor")
         error = NotImplementedError(f"\"{op}_cuda\" not implemented for '{kind}'")
         strays.report_call(error, "Convert its operands with .float().")
@@ -78,28 +77,9 @@ def require_deterministic(results: list[Tensor]) -> None:
 
 
 def report_mixed_types(expected: torch.dtype, found: torch.dtype) -> None:
-    if expected in _HALF:  # Any other pair raises on the CPU too.
+    if expected in HALF:  # Any other pair raises on the CPU too.
         error = RuntimeError(f"expected scalar type {expected} but found {found}")
         strays.report_call(error, "Cast the input to the weights' type, and the result back.")
-
-
-def in_float32(func: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    """Half-precision operands and results, with float32 between them, as a GPU's kernels have."""
-    dtypes = []
-
-    def widened(tensor: Tensor) -> Tensor:
-        if tensor.dtype not in _HALF:
-            return tensor
-        dtypes.append(tensor.dtype)
-        return tensor.float()
-
-    args, kwargs = tree_map_only(Tensor, widened, (args, kwargs))
-    result = func(*args, **kwargs)
-    if not dtypes:
-        return result
-    return tree_map_only(
-        Tensor, lambda t: t.to(dtypes[0]) if t.dtype is torch.float32 else t, result
-    )
 
 
 def _listed(value: Any) -> list[int]:

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _functorch
 from torch.utils.weak import WeakIdKeyDictionary
 
+from nncompat.frameworks.torch.trees import unwrapped
 from nncompat.simulation import stacks, storages
 
 # Devices are compared by identity, so there is one object for each.
@@ -60,8 +60,7 @@ def holder(tensor: Tensor) -> Any:
         except RuntimeError:
             pass
     with torch._C.DisableTorchFunction():
-        while _functorch.is_functorch_wrapped_tensor(tensor):
-            tensor = _functorch.get_unwrapped(tensor)
+        tensor = unwrapped(tensor)
         if tensor.layout is torch.sparse_coo:
             return tensor._values().untyped_storage()
         if tensor.layout is torch.jagged and "_values" in vars(tensor):

@@ -35,6 +35,8 @@ class Patches:
 
         with suppress(AttributeError):
             update_wrapper(patched, original)
+        if inspect.isbuiltin(original) and inspect.ismodule(owner):  # So that pickle finds it.
+            patched.__module__, patched.__qualname__ = owner.__name__, name
         self.value(owner, name, patched)
         # `torch.cuda.manual_seed` is also called as `torch.cuda.random.manual_seed`.
         home = sys.modules.get(getattr(original, "__module__", None) or "", owner)
@@ -58,7 +60,7 @@ class Patches:
             def __call__(cls, *args: Any, **kwargs: Any) -> Any:
                 return (make if patches.are_applied else original)(*args, **kwargs)
 
-        self.value(owner, name, StandIn(name, (), {"__module__": original.__module__}))
+        self.value(owner, name, StandIn(name, (), {"__module__": owner.__name__}))
 
     def answer(self, owner: Any, name: str, answer: Any) -> None:
         self.wrap(owner, name, lambda *args, **kwargs: answer)
