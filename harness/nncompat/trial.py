@@ -109,9 +109,9 @@ class Trial:
             ranges = *framework.input_ranges(example.model), np.random.default_rng(variant)
             made = (inputs.make(spec, *ranges) for spec in specs)
             example = Example(example.model, tuple(map(framework.tensor, made)))
-        example = framework.place(example, host)
-        if self._case.compares_outputs:
+        if self._case.compares_outputs:  # Before a move, which unties weights that share memory.
             example, self._woken = framework.wake(example, variant)
+        example = framework.place(example, host)
         if self._model is None:
             self._model = example.model
         self.reseed()

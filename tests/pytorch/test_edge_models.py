@@ -140,6 +140,9 @@ CORRECT = {
     ),
     "a write that is undone": Row(lambda m, x: m.f(x.neg_().neg_())),
     "vmap": Row(lambda m, x: torch.vmap(m.f)(x)),
+    "attention over an input that is pooled to one place": Row(
+        lambda m, x: m.f(F.max_pool1d(x.mT, 5).mT).softmax(1), lambda: [randn(4, 5, 6)]
+    ),
     "cache handed back": Row(lambda m, x, c: (c.keys.append(x), m.f(x), c)[1:], given(Cache())),
 }
 HISTORY = "history-does-not-matter"
@@ -203,6 +206,11 @@ BUGGY = {
     "mixing after a vmap": Row(lambda m, x: torch.vmap(m.f)(x).softmax(0), case=MIXES),
     "NaN inside a vmap": Row(
         lambda m, x: torch.vmap(lambda row: (-row.abs()).sqrt())(m.f(x)), case="outputs-are-numbers"
+    ),
+    "softmax over one element at any size": Row(
+        lambda m, x: m.f(x).mean(1, keepdim=True).softmax(1),
+        lambda: [randn(4, 5, 6)],
+        case="gradients-are-not-always-zero",
     ),
     "all infinite": Row(lambda m, x: m.f(x) / 0, case="outputs-are-numbers"),
     "aliased function": Row(lambda m, x: square(m.f(x)), case="custom-backward-is-true"),

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from nncompat import Blame, Example, Trial
 from nncompat_cases import _sources
 from nncompat_cases._weights import summarise, train_step
 from nncompat_cases.numerics import gradients_are_finite
-from nncompat_cases.pytorch._toolkit import blame, build_module, model_case, torch, trees
+from nncompat_cases.pytorch._invented import vetted
+from nncompat_cases.pytorch._toolkit import blame, build_module, model_case, torch, tracing, trees
 
 if TYPE_CHECKING:
     from nncompat.frameworks.torch.tracing import Op
@@ -31,6 +33,20 @@ def _has_no_slope(op: Op, input_sizes: set[int]) -> bool:
         weights = [t for t in op.inputs if isinstance(t, torch.nn.Parameter) and t.requires_grad]
         return bool(weights) and not weights[0].any()
     return name in _STEP_FUNCTIONS
+
+
+def _depends_on_the_size(trial: Trial, example: Example, culprit: Op) -> bool:
+    """Whether a softmax has one element only because a small input was pooled down to that."""
+    tensors = {n: t for n, t in trees.input_tensors(example).items() if trees.is_dense(t)}
+    for size in {size for tensor in tensors.values() for size in tensor.shape}:
+        tiled = {n: t.tile([3 if s == size else 1 for s in t.shape]) for n, t in tensors.items()}
+        with suppress(Exception), torch.no_grad():  # It need not take a larger input.
+            record = tracing.observe(vetted(trial, trees.with_inputs(example, tiled)), True)
+            place = culprit.name, culprit.at, culprit.layer
+            again = [op for op in record.ops if (op.name, op.at, op.layer) == place]
+            if again and not any(_has_no_slope(op, set()) for op in again):
+                return True
+    return False
 
 
 def _is_zero(gradient: Any) -> bool:
@@ -70,5 +86,7 @@ def gradients_are_not_always_zero(trial: Trial) -> None:
         train_step(trial, example)
         zero = [name for name in zero if _is_zero(weights[name].grad)]
     culprit, cause = _starved_by(example, zero) if zero else (None, Blame())
+    if culprit and "softmax" in culprit.name and _depends_on_the_size(trial, example, culprit):
+        trial.skip("this input is too small: it leaves a softmax with one element")
     message = f"{culprit and culprit.name} always gives {summarise(zero)} a gradient of zero"
     trial.expect(culprit is None, message, **cause)

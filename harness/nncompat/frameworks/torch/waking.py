@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from nncompat.frameworks import Example
-from nncompat.frameworks.torch import trees
+from nncompat.frameworks.torch import calling, trees
 
 _NEAR_ZERO = 1e-4  # LayerScale starts at up to this.
 
@@ -41,7 +41,8 @@ def wake(example: Example, seed: int) -> tuple[Example, list[str]]:
     def fill(tensor: Tensor, low: float, high: float) -> Tensor:
         return tensor.copy_(torch.as_tensor(generator.uniform(low, high, tuple(tensor.shape))))
 
-    asleep = {name: w for name, w in example.model.named_parameters() if _is_asleep(name, w)}
+    weights = calling.as_module(example.model).named_parameters()
+    asleep = {name: w for name, w in weights if _is_asleep(name, w)}
     for weight in asleep.values():
         if weight.ndim > 1:
             reach = 0.5 / weight[0].numel() ** 0.5  # Half of PyTorch's default.
