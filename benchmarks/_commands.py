@@ -148,7 +148,7 @@ def start(folder: Path) -> Iterator[Row]:
 def check(folder: Path) -> None:
     """One turn each, against a step with AdamW on the model's own input."""
     print("check (goal: 60 steps, and 2x a step's memory in the largest process)")
-    for name in "resnet-18", "distilbert", "distilgpt2":
+    for name in "resnet-18", "resnet-18-large-input", "distilbert", "distilgpt2", "t5-small":
         _, step_memory, output = measure(folder, sys.executable, "-c", STEP, MODELS, name)
         step, loading = map(float, output.split())
         print(

@@ -84,11 +84,11 @@ def _text(length=12):
     return {"input_ids": torch.randint(1000, 9000, (2, length)), "attention_mask": mask}
 
 
-def _resnet18():
+def _resnet18(batch=2, pixels=64):
     from transformers import ResNetConfig, ResNetForImageClassification
 
     config = ResNetConfig(layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512])
-    return ResNetForImageClassification(config), (torch.randn(2, 3, 64, 64),)
+    return ResNetForImageClassification(config), (torch.randn(batch, 3, pixels, pixels),)
 
 
 pretrained = {
@@ -100,4 +100,5 @@ pretrained = {
         {**_text(), "labels": torch.randint(1000, 9000, (2, 6))},
     ),
     "resnet-18": _resnet18,
+    "resnet-18-large-input": lambda: _resnet18(8, 224),
 }
