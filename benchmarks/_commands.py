@@ -15,7 +15,6 @@ from _timing import Row
 
 NNCOMPAT = str(Path(sys.executable).with_name("nncompat"))
 PYTEST = sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"
-MODELS = Path(__file__).with_name("real_models.py")
 
 CASES = """
 import nncompat
@@ -63,22 +62,6 @@ class Block(nn.Linear):
 
 def make():
     return nn.Sequential(*(Block() for _ in range({count}))), (torch.randn(3, 8),)
-"""
-STEP = """
-import runpy, sys, time
-begun = time.perf_counter()
-import torch
-
-model, args, *kwargs = runpy.run_path(sys.argv[1])["pretrained"][sys.argv[2]]()
-optimizer, times = torch.optim.AdamW(model.train().parameters()), []
-for _ in range(4):
-    started = time.perf_counter()
-    optimizer.zero_grad()
-    output = model(*args, **(kwargs[0] if kwargs else {}))
-    (output if torch.is_tensor(output) else output[0]).sum().backward()
-    optimizer.step()
-    times.append(time.perf_counter() - started)
-print(min(times), started - begun - sum(times[:-1]))
 """
 
 
@@ -142,23 +125,8 @@ def start(folder: Path) -> Iterator[Row]:
     yield Row("nncompat --help", timer(folder, NNCOMPAT, "--help"), "import torch", peer, goal=10)
     (folder / "test_trivial.py").write_text(TESTS.format(count=500))
     idle = partial(timer, folder, *PYTEST, "-p", "no:hypothesispytest")
-    yield Row("500 tests, plugin idle", idle(), "no plugin", idle("-p", "no:nncompat"), goal=0.95)
-
-
-def check(folder: Path) -> None:
-    """One turn each, against a step with AdamW on the model's own input."""
-    print("check (goal: 60 steps, and 2x a step's memory in the largest process)")
-    for name in "resnet-18", "resnet-18-large-input", "distilbert", "distilgpt2", "t5-small":
-        _, step_memory, output = measure(folder, sys.executable, "-c", STEP, MODELS, name)
-        step, loading = map(float, output.split())
-        print(
-            f"  {name}: a step takes {step:.2f} s, and importing and building {loading / step:.0f}"
-        )
-        for label, targets in ("torch:cpu", ["-t", "torch:cpu"]), ("the default targets", []):
-            model = f"{MODELS}:pretrained[{name}]"
-            taken, memory, _ = measure(folder, NNCOMPAT, "check", *targets, model)
-            ratios = f"{taken / step:.0f} steps, {memory / step_memory:.1f}x the memory"
-            print(f"  {name} on {label}: {taken:.0f} s, {memory:.1f} GiB: {ratios}", flush=True)
+    peer = idle("-p", "no:nncompat")
+    yield Row("500 tests, plugin idle", idle(), "no plugin", peer, goal=0.95, turns=25)
 
 
 def growth(folder: Path) -> None:

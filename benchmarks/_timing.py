@@ -13,6 +13,7 @@ class Row:
     peer_name: str
     peer: Callable[[], float]
     goal: float | None = None  # The speed-up to reach. Small inputs have none.
+    turns: int = 3  # At least. A goal that is within the noise needs more.
 
 
 def seconds(function: Callable[..., Any], *args: Any, **kwargs: Any) -> float:
@@ -22,9 +23,9 @@ def seconds(function: Callable[..., Any], *args: Any, **kwargs: Any) -> float:
 
 
 def best_times(row: Row) -> tuple[float, float]:
-    """The fastest of at least three turns each. They alternate, so both meet the same noise."""
+    """Each side's fastest turn. They alternate, so both meet the same noise."""
     deadline, turns = time.monotonic() + 3, []
-    while len(turns) < 3 or time.monotonic() < deadline:
+    while len(turns) < row.turns or time.monotonic() < deadline:
         turns.append((row.ours(), row.peer()))
     ours, peer = zip(*turns, strict=True)
     return min(ours), min(peer)

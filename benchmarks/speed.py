@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import _checking
 import _commands
 import _recording
 from _timing import Row, best_times
@@ -29,7 +30,8 @@ def main(names: list[str]) -> None:
         sys.exit(f"no row {unknown.pop()}; choose from {', '.join(COMMANDS + ARRAYS)}")
     for name in (name for name in COMMANDS if name in names):
         with TemporaryDirectory() as folder:
-            show(getattr(_recording if name == "record" else _commands, name)(Path(folder)) or ())
+            module = {"record": _recording, "check": _checking}.get(name, _commands)
+            show(getattr(module, name)(Path(folder)) or ())
     import _arrays  # Only now: a child's peak memory starts from its parent's.
 
     for name in (name for name in ARRAYS if name in names):

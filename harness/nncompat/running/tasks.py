@@ -1,6 +1,7 @@
 """What a worker process does. Users' code runs here and nowhere else."""
 
 import faulthandler
+import gc
 import multiprocessing
 import os
 import sys
@@ -19,6 +20,8 @@ from nncompat.targets import Target, inspect_target, open_target
 
 _subjects: dict[Subject, Subject] = {}  # Kept alive, and so is what trials learn about them.
 _dump_due = 0.0
+_modules_frozen = 0
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def prepare(log: Path) -> int:
@@ -28,6 +31,7 @@ def prepare(log: Path) -> int:
             os.dup2(file.fileno(), stream.fileno())
     # OpenMP's idle threads spin, which makes two workers on two cores ten times slower.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     faulthandler.enable(all_threads=False)
     sys.argv[1:] = []  # A model's module may parse the command line, which is not meant for it.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
@@ -67,8 +71,20 @@ def imports(model: PythonModel) -> bool:
     return True
 
 
+def _collect_garbage() -> None:
+    """Free a cell's models. What has been imported is set aside: one look at it takes 0.25 s."""
+    global _modules_frozen
+    gc.collect()
+    if len(sys.modules) != _modules_frozen:
+        _modules_frozen = len(sys.modules)
+        gc.freeze()
+
+
 def run(key: CellKey, cores: int) -> Execution:
     open_target(key.target).limit_threads(cores)
     if key.subject is not None:
         key = key._replace(subject=_subjects.setdefault(key.subject, key.subject))
-    return execute(key)._replace(error=None)  # A user's exception may not survive pickling.
+    execution = execute(key)._replace(error=None)  # A user's exception may not survive pickling.
+    if key.subject is not None:
+        _collect_garbage()
+    return execution

@@ -111,17 +111,19 @@ def backward(example: Example, output: Any) -> None:
     outputs = [t.values() if t.is_nested else t.to_dense() for t in differentiable(output)]
     if not outputs:
         return
-    generator, directions = torch.Generator().manual_seed(0), []
+    generator, losses = torch.Generator().manual_seed(0), []
     for tensor in outputs:
         direction = torch.randn(
             tensor.shape, generator=generator, dtype=torch.float32, device="cpu"
         )
         direction = (direction / max(1, tensor.numel()) ** 0.5).to(tensor)
-        directions.append(direction * tensor.detach().isfinite())  # A masked logit is in no loss.
+        direction *= tensor.detach().isfinite()  # A masked logit is in no loss.
+        # Handing the direction itself to `backward` would import SymPy, which takes a second.
+        losses.append((tensor * direction).sum().real)
     if isinstance(example.model, FunctionModel):  # Leave no gradient on what it closes over.
-        torch.autograd.grad(outputs, graph_leaves(outputs), directions, allow_unused=True)
+        torch.autograd.grad(losses, graph_leaves(outputs), allow_unused=True)
     else:
-        torch.autograd.backward(outputs, directions)
+        torch.autograd.backward(losses)
 
 
 def graph_nodes(tensors: list[torch.Tensor]) -> set[Any]:

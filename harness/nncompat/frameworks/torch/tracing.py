@@ -43,8 +43,9 @@ class Op:
         return next(given, self.args[position] if position < len(self.args) else default)
 
 
-def _version(tensor: torch.Tensor) -> int:
-    return 0 if tensor.is_inference() else tensor._version
+def _versions(tensors: list[torch.Tensor]) -> list[int]:
+    with torch._C.DisableTorchFunction():
+        return [0 if tensor.is_inference() else tensor._version for tensor in tensors]
 
 
 def _running_layer() -> tuple[nn.Module | None, bool]:
@@ -83,22 +84,32 @@ class Trace(TorchFunctionMode):
             self._no_grad_at = self.last_switch if torch.is_grad_enabled() else self._no_grad_at
         inputs = list(map(unwrapped, tensors_in([*args, *kwargs.values()])))
         no_grad_at = None if torch.is_grad_enabled() else self._no_grad_at
-        op = Op(name, args, kwargs, inputs, locations.caller(), *_running_layer(), no_grad_at)
-        versions = [_version(tensor) for tensor in inputs]
-        self.failed = op
-        result = func(*args, **kwargs)
+
+        def describe_call() -> Op:  # Most calls only ask for a shape, and need none.
+            return Op(name, args, kwargs, inputs, locations.caller(), *_running_layer(), no_grad_at)
+
+        before = _versions(inputs)
+        try:
+            result = func(*args, **kwargs)
+        except Exception:
+            self.failed = describe_call()
+            raise
         self.failed = None
-        op.written = [t for t, v in zip(inputs, versions, strict=True) if _version(t) != v]
-        op.outputs = list(map(unwrapped, tensors_in([result]))) or op.written
-        op.nodes = [tensor.grad_fn for tensor in op.outputs]
-        if op.outputs or name in _LEAVING_TORCH:
-            for key in set(map(id, inputs)):
-                self._uses[key].append(len(self.ops))
-            self.ops.append(op)
-        for tensor in op.outputs:
-            if not any(tensor is each for each in inputs):
-                self._producers.setdefault(id(tensor), op)
+        written = [t for t, a, b in zip(inputs, before, _versions(inputs), strict=True) if a != b]
+        outputs = list(map(unwrapped, tensors_in([result]))) or written
+        if outputs or name in _LEAVING_TORCH:
+            op = describe_call()
+            op.outputs, op.written, op.nodes = outputs, written, [t.grad_fn for t in outputs]
+            self._add(op)
         return result
+
+    def _add(self, op: Op) -> None:
+        for key in set(map(id, op.inputs)):
+            self._uses[key].append(len(self.ops))
+        self.ops.append(op)
+        for tensor in op.outputs:
+            if not any(tensor is each for each in op.inputs):
+                self._producers.setdefault(id(tensor), op)
 
     def producer(self, tensor: torch.Tensor) -> Op | None:
         return self._producers.get(id(tensor))
