@@ -42,6 +42,7 @@ def clone_then_flatten(trial: Trial) -> None:
     framework, example = trial.framework, trial.build()
     weights_of(trial, example.model)
     train_step(trial, example)
+    framework.zero_gradients(example.model)
     twin = framework.clone(example.model, share="weights and gradients")
     with trial.attempt("flattening the clone"):
         flat = framework.numpy(framework.flatten([twin])[0])
@@ -63,6 +64,7 @@ def siamese_flatten(trial: Trial) -> None:
     framework, example = trial.framework, trial.build()
     weights_of(trial, example.model)
     train_step(trial, example)
+    framework.zero_gradients(example.model)
     twin = example.on(framework.clone(example.model, share="weights and gradients"))
     pair = [example.model, twin.model]
     with trial.attempt("flattening a model with its clone"):

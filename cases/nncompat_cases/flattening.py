@@ -173,5 +173,5 @@ def flatten_twice(trial: Trial) -> None:
     weights_of(trial, model)
     first = framework.numpy(framework.flatten([model])[0])
     with trial.attempt("a second flatten"):
-        second = framework.numpy(framework.flatten([model])[0])
+        second = framework.peek(framework.flatten([model])[0])
     expect_equal(trial, second, first, "the second vector differs from the first")

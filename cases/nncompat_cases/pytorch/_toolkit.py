@@ -67,9 +67,9 @@ def model_case(
     )
 
 
-def build_module(trial: Trial, variant: int = 0) -> Example:
+def build_module(trial: Trial, host: bool = False) -> Example:
     """For properties that a plain function does not have, such as a mode or a state dict."""
-    example = trial.build(variant)
+    example = trial.build(host=host)
     if isinstance(example.model, calling.FunctionModel):
         trial.skip("the model is a plain function")
     return example

@@ -117,8 +117,7 @@ def moved_model_matches(trial: Trial) -> None:
 )
 def model_moves_after_use(trial: Trial) -> None:
     """A model that has run on the CPU runs after a move to the GPU, and after a move back."""
-    build_module(trial)
-    example = trial.build(host=True)
+    example = build_module(trial, host=True)
     stops = {"before a move": marks.HOST, "after a move": marks.CUDA, "moved back": marks.HOST}
     for setting, device in stops.items():
         with _belonging_on(device):

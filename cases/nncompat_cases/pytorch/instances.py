@@ -110,12 +110,13 @@ def instances_are_independent(trial: Trial) -> None:
         trial.skip("the factory returns the same weights on each call")
     other = trial.build(variant=1)
     expected = trial.outputs(other)
-    own_start, others_start = fingerprints(example.model), fingerprints(other.model)
+    own_start, others_start = reused and fingerprints(example.model), fingerprints(other.model)
     for _ in range(2):
         train_step(trial, example)
     trial.framework.zero_gradients(example.model)
     trial.build(variant=2)
-    if trained := [name for name in changed_attributes(example.model, own_start) if name in reused]:
+    changed = changed_attributes(example.model, own_start) if own_start else []
+    if trained := [name for name in changed if name in reused]:
         trial.fail(
             f"all instances share {summarise(trained)}",
             **_shared_attribute(example.model, trained[0]),

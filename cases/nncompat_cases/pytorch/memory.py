@@ -38,11 +38,11 @@ def _run(
 )
 def memory_is_initialised(trial: Trial) -> None:
     """The output does not depend on uninitialised memory."""
-    trial.build().inputs()
     clean, sites = None, list[Location | None]()
     with suppress(Exception):
         _, clean, sites = _run(trial, set())
     if not clean:
+        trial.build().inputs()  # That may be the reason.
         trial.skip("the model does not run under a dispatch mode, through which memory is watched")
 
     def differs(outputs: Any) -> bool:

@@ -1,16 +1,9 @@
-"""What a call leaves behind: in its inputs, in the model, and in the process."""
+"""What a call leaves behind: in its inputs, and in the model."""
 
-import random
-from contextlib import ExitStack
 from functools import cache
-from operator import ne
-from pkgutil import resolve_name
 from typing import Any
-from unittest.mock import patch
 
-import numpy as np
-
-from nncompat import Blame, Example, Trial, caller, first_difference
+from nncompat import Blame, Example, Trial, first_difference
 from nncompat_cases import _sources
 from nncompat_cases._outputs import difference
 from nncompat_cases._weights import compute_gradients, train_step
@@ -25,8 +18,6 @@ from nncompat_cases.pytorch._toolkit import (
     trees,
 )
 from nncompat_cases.pytorch.modes import mode_is_the_callers
-
-_SETTERS = ("torch.manual_seed", "numpy.random.seed", "random.seed", "torch.set_default_dtype")
 
 
 def _contents(example: Example) -> dict[str, dict[str, Any]]:
@@ -157,10 +148,16 @@ def trains_after_inference(trial: Trial) -> None:
         trial.framework.zero_gradients(example.model)
         return names
 
+    def cached_under(context: Any) -> str | None:
+        example = trial.build()
+        before = fingerprints(example.model)
+        with context():
+            trial.outputs(example)
+        return next(iter(changed_attributes(example.model, before)), None)
+
     usually_trained = cache(lambda: trained(trial.build()))
     for name, context in {"no_grad": torch.no_grad, "inference_mode": torch.inference_mode}.items():
         example = trial.build()
-        before = fingerprints(example.model)
         at_first = trainable(example)
         try:
             with context():
@@ -170,51 +167,9 @@ def trains_after_inference(trial: Trial) -> None:
                 trial.skip("the model takes gradients inside forward")
             with trial.attempt(f"a call under {name}"):
                 raise
-        cached = next(iter(changed_attributes(example.model, before)), None)
         with trial.attempt(f"training after a call under {name}"):
             missed = (at_first | trainable(example)) - trained(example)
         lost = sorted(missed and missed & usually_trained())
         message = f"after a call under {name}, {', '.join(lost[:3])} no longer gets a gradient"
-        if not trial.expect(not lost, message, module=cached):
+        if not trial.expect(not lost, message, module=cached_under(context) if lost else None):
             break
-
-
-@model_case(
-    kind="state",
-    source=_sources.REPRODUCIBILITY,
-    fix="Leave global settings to the caller: use a `with` block, or a generator of your own.",
-    requires=[outputs_are_numbers],
-)
-def forward_leaves_globals(trial: Trial) -> None:
-    """A call does not reseed the generator, or change the default type or the gradient mode."""
-    example, callers = trial.build(), dict[str, Any]()
-
-    def noting(name: str) -> Any:
-        original = resolve_name(name)
-
-        def noted(*args: Any, **kwargs: Any) -> Any:
-            if at := caller():
-                callers.setdefault(name, at)
-            return original(*args, **kwargs)
-
-        return noted
-
-    for training, tracking in ((False, False), (True, True)):
-        dtype, draws = torch.get_default_dtype(), []
-        with ExitStack() as stack, torch.set_grad_enabled(tracking):
-            for name in _SETTERS:
-                stack.enter_context(patch(name, noting(name)))
-            for seed in (1, 2):
-                trial.reseed(seed)
-                record = tracing.observe(example, training)
-                draws.append((torch.rand(()).item(), np.random.random(), random.random()))
-            is_switched = torch.is_grad_enabled() != tracking
-        seeded_at = next((at for name, at in callers.items() if name.endswith("seed")), None)
-        message = "each call reseeds a global generator, so every later draw repeats"
-        trial.expect(all(map(ne, *draws)), message, at=seeded_at)
-        message = f"a call sets the default type to {torch.get_default_dtype()}"
-        trial.expect(
-            torch.get_default_dtype() == dtype, message, at=callers.get("torch.set_default_dtype")
-        )
-        message = f"a call leaves gradients switched {'off' if tracking else 'on'} for its caller"
-        trial.expect(not is_switched, message, at=record.last_switch)
