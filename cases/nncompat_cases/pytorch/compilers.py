@@ -1,5 +1,6 @@
 """torch.compile and torch.export compute what eager mode does."""
 
+from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 from nncompat import Example, Trial, lazy_import
@@ -92,12 +93,14 @@ def compiled_gradients_match(trial: Trial) -> None:
 )
 def exported_outputs_match(trial: Trial) -> None:
     """The program that torch.export makes gives the outputs of eager mode, on other inputs too."""
+    if "strict" not in signature(torch.export.export).parameters:
+        trial.skip("this release of torch.export has only strict tracing")
     example = _deterministic(trial)
     args, kwargs = calling.fresh_inputs(example).inputs()
     with trial.attempt("torch.export"):
-        program = torch.export.export(
-            _flat_output.FlatOutput(example.model).eval(), args, kwargs
-        ).module()
+        flat = _flat_output.FlatOutput(example.model).eval()
+        # Strict tracing, the default of older releases, cannot follow that wrapper.
+        program = torch.export.export(flat, args, kwargs, strict=False).module()
     shapes = [tensor.shape for tensor in trees.input_tensors(example).values()]
     other = trees.with_inputs(example, trees.input_tensors(trial.build(variant=1)))
     is_alike = [tensor.shape for tensor in trees.input_tensors(other).values()] == shapes
