@@ -38,9 +38,13 @@ def restoring_generators() -> Iterator[None]:
 
 def execute(key: CellKey) -> Execution:
     framework, started = open_target(key.target), time.perf_counter()
-    trial = Trial(key.case, key.subject, key.target, framework, zlib.crc32(key.case_id.encode()))
+    setting = key.case, key.subject, key.target, framework, zlib.crc32(key.case_id.encode())
     with warnings.catch_warnings(action="ignore"):  # The caller's filters must change nothing.
-        cell = _call_case(key, trial)
+        cell = _call_case(key, trial := Trial(*setting))
+        if trial.waking_did_harm:
+            trial = Trial(*setting)
+            trial.wakes = False
+            cell = _call_case(key, trial)
     cell.seconds = round(time.perf_counter() - started, 4)
     try:
         framework.verify()

@@ -41,7 +41,9 @@ class Trial:
         self.error: Exception | None = None
         self._case, self._subject, self._target, self._seed = case, subject, target, seed
         self._model: Any = None  # The first one built, in which module paths are looked up.
+        self.wakes = case.compares_outputs
         self._woken: list[str] = []
+        self._has_run = self._is_unwell = False
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -109,7 +111,7 @@ class Trial:
             ranges = *framework.input_ranges(example.model), np.random.default_rng(variant)
             made = (inputs.make(spec, *ranges) for spec in specs)
             example = Example(example.model, tuple(map(framework.tensor, made)))
-        if self._case.compares_outputs:  # Before a move, which unties weights that share memory.
+        if self.wakes:  # Before a move, which unties weights that share memory.
             example, self._woken = framework.wake(example, variant)
         example = framework.place(example, host)
         if self._model is None:
@@ -120,7 +122,20 @@ class Trial:
     def outputs(self, example: Example, training: bool = False) -> dict[str, Any]:
         """The model's outputs, with the same random draws on each call."""
         self.reseed()
-        return self.framework.forward(example, training)
+        try:
+            outputs = self.framework.forward(example, training)
+        except Exception:
+            self._is_unwell |= not self._has_run  # A later input may be made up.
+            raise
+        self._has_run = True
+        if self._woken:
+            self._is_unwell |= not all((values < np.inf).all() for values in outputs.values())
+        return outputs
+
+    @property
+    def waking_did_harm(self) -> bool:
+        """Whether the model raised or gave NaN with values that it need not take."""
+        return bool(self._woken) and (self._is_unwell or self.error is not None)
 
     # Expectations
 

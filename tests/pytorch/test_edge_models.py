@@ -75,6 +75,21 @@ def blocks():
     return {"blocks": nn.ModuleList(nn.Linear(6, 6) for _ in range(2))}
 
 
+class Merging(nn.Linear):
+    """Adds a change that starts at zero into its weight for evaluation, as LoRA does."""
+
+    def __init__(self):
+        super().__init__(6, 6)
+        self.change = nn.Parameter(torch.zeros(6, 6))
+
+    def train(self, mode=True):
+        self.weight.data += (self.training - mode) * self.change.data
+        return super().train(mode)
+
+    def forward(self, x):
+        return super().forward(x) + self.training * F.linear(x, self.change)
+
+
 def zero_layer():
     layer = nn.Linear(6, 6, bias=False)
     nn.init.zeros_(layer.weight)
@@ -143,6 +158,14 @@ CORRECT = {
     "attention over an input that is pooled to one place": Row(
         lambda m, x: m.f(F.max_pool1d(x.mT, 5).mT).softmax(1), lambda: [randn(4, 5, 6)]
     ),
+    "an input that must be binary": Row(
+        lambda m, x: torch.distributions.Bernoulli(logits=m.f(x)).log_prob(x),
+        lambda: [torch.ones(4, 6)],
+    ),
+    "a weight that must stay small": Row(
+        lambda m, x: m.f(x) * (0.09 - m.g).sqrt(), fields=lambda: {"g": gate(0)}
+    ),
+    "writes that can change nothing": Row(lambda m, x: m.f(x.squeeze_(1).mul_(1.0))),
     "cache handed back": Row(lambda m, x, c: (c.keys.append(x), m.f(x), c)[1:], given(Cache())),
 }
 HISTORY = "history-does-not-matter"
@@ -201,7 +224,7 @@ BUGGY = {
         "checkpoint-restores-the-model",
     ),
     "a write that happens to change nothing": Row(
-        lambda m, x: m.f(x.clamp_(-50, 50)), case="inputs-are-left-alone"
+        lambda m, x: m.f(x.nan_to_num_().clamp_(-50, 50)), case="inputs-are-left-alone"
     ),
     "mixing after a vmap": Row(lambda m, x: torch.vmap(m.f)(x).softmax(0), case=MIXES),
     "NaN inside a vmap": Row(
@@ -211,6 +234,20 @@ BUGGY = {
         lambda m, x: m.f(x).mean(1, keepdim=True).softmax(1),
         lambda: [randn(4, 5, 6)],
         case="gradients-are-not-always-zero",
+    ),
+    "unsaved scale beside a weight that must stay small": Row(
+        lambda m, x: m.f(x) * (0.09 - m.g).sqrt() * m.scale,
+        fields=lambda: {"g": gate(0), "scale": random.random()},
+        case="checkpoint-restores-the-model",
+    ),
+    "rounding beside a softmax that a small input starves": Row(
+        lambda m, x: (h := F.max_pool1d(m.f(x).round().mT, 5).mT) * m.g(h).softmax(1),
+        lambda: [randn(4, 5, 6)],
+        lambda: {"g": nn.Linear(6, 6)},
+        "gradients-are-not-always-zero",
+    ),
+    "stale cache in a layer that merges weights": Row(
+        lambda m, x: m.g(first_of_its_shape(m, x)), fields=lambda: {"g": Merging()}, case=HISTORY
     ),
     "all infinite": Row(lambda m, x: m.f(x) / 0, case="outputs-are-numbers"),
     "aliased function": Row(lambda m, x: square(m.f(x)), case="custom-backward-is-true"),

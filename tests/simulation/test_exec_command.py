@@ -148,6 +148,6 @@ def test_a_module_is_run_as_python_runs_it(project):
     (cell,) = project.results["cells"]
     assert (cell["subject"], len(cell["findings"])) == ("pkg.tools.train", 3)
     assert cell["rerun"] == "nncompat exec -m pkg.tools.train --bugs"
-    for name in "pkg", "pkg.absent", "pkg.tools.train.py", ".train":
+    for name in "pkg", "pkg.absent", "pkg.tools.train.py", ".train", "__main__":
         code, output = project.run("exec", "-m", name)
         assert (code, f"there is no module {name} " in output) == (2, True)

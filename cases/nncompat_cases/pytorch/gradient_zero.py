@@ -35,25 +35,29 @@ def _has_no_slope(op: Op, input_sizes: set[int]) -> bool:
     return name in _STEP_FUNCTIONS
 
 
-def _depends_on_the_size(trial: Trial, example: Example, culprit: Op) -> bool:
-    """Whether a softmax has one element only because a small input was pooled down to that."""
+def _place(op: Op) -> tuple[object, ...]:
+    return op.name, op.at, op.layer
+
+
+def _softmaxes_with_a_choice(trial: Trial, example: Example) -> set[tuple[object, ...]]:
+    """Those that have one, given a larger input. A small one may be pooled down to one element."""
     tensors = {n: t for n, t in trees.input_tensors(example).items() if trees.is_dense(t)}
+    found = set()
     for size in {size for tensor in tensors.values() for size in tensor.shape}:
         tiled = {n: t.tile([3 if s == size else 1 for s in t.shape]) for n, t in tensors.items()}
         with suppress(Exception), torch.no_grad():  # It need not take a larger input.
             record = tracing.observe(vetted(trial, trees.with_inputs(example, tiled)), True)
-            place = culprit.name, culprit.at, culprit.layer
-            again = [op for op in record.ops if (op.name, op.at, op.layer) == place]
-            if again and not any(_has_no_slope(op, set()) for op in again):
-                return True
-    return False
+            softmaxes = [op for op in record.ops if "softmax" in op.name]
+            dead = {_place(op) for op in softmaxes if _has_no_slope(op, set())}
+            found |= set(map(_place, softmaxes)) - dead
+    return found
 
 
 def _is_zero(gradient: Any) -> bool:
     return gradient is not None and not gradient.to_dense().any()
 
 
-def _starved_by(example: Example, names: list[str]) -> tuple[Op | None, Blame]:
+def _starved_by(trial: Trial, example: Example, names: list[str]) -> tuple[Op | None, Blame]:
     """The operation that turns these parameters' gradient into zeros, whatever the input."""
     sizes = {size for tensor in trees.input_tensors(example).values() for size in tensor.shape}
 
@@ -63,7 +67,12 @@ def _starved_by(example: Example, names: list[str]) -> tuple[Op | None, Blame]:
 
     record, culprits = blame.watch_backward(example, stops_gradient)
     flow = set(record.downstream(*map(example.model.get_parameter, names)))
-    culprit = next((op for op in culprits if op in flow), None)
+    culprits = [op for op in culprits if op in flow]
+    if any("softmax" in op.name for op in culprits):
+        innocent = _softmaxes_with_a_choice(trial, example)
+        if not (culprits := [op for op in culprits if _place(op) not in innocent]):
+            trial.skip("this input is too small: it leaves a softmax with one element")
+    culprit = next(iter(culprits), None)
     return culprit, record.blame(culprit, setting=True)
 
 
@@ -85,8 +94,6 @@ def gradients_are_not_always_zero(trial: Trial) -> None:
     for _ in range(_STEPS_TO_WAKE if zero else 0):
         train_step(trial, example)
         zero = [name for name in zero if _is_zero(weights[name].grad)]
-    culprit, cause = _starved_by(example, zero) if zero else (None, Blame())
-    if culprit and "softmax" in culprit.name and _depends_on_the_size(trial, example, culprit):
-        trial.skip("this input is too small: it leaves a softmax with one element")
+    culprit, cause = _starved_by(trial, example, zero) if zero else (None, Blame())
     message = f"{culprit and culprit.name} always gives {summarise(zero)} a gradient of zero"
     trial.expect(culprit is None, message, **cause)

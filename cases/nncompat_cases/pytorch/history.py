@@ -98,6 +98,7 @@ def history_does_not_matter(trial: Trial) -> None:
     """In evaluation mode, an output does not depend on earlier inputs or earlier weights."""
     example = build_module(trial)
     example.inputs()
+    calling.set_mode(example.model, False)  # That may change weights, as it merges LoRA's.
     new, saved = fingerprints(example.model), example.model.state_dict().keys()
     expected = trial.outputs(example)
     cached = changed_attributes(example.model, new)

@@ -1,5 +1,6 @@
 """What a call leaves behind: in its inputs, and in the model."""
 
+import re
 from functools import cache
 from typing import Any
 
@@ -18,6 +19,15 @@ from nncompat_cases.pytorch._toolkit import (
     trees,
 )
 from nncompat_cases.pytorch.modes import mode_is_the_callers
+
+# These leave some values as they are, and lose others for good.
+_LOSSY = re.compile(r"clamp|clip|relu|elu|hardtanh|threshold|nan_to_num|abs|masked_fill")
+
+
+def _conditional_write(writers: list[Any]) -> Any:
+    """A write that may happen to change nothing. Of two assignments, one may undo the other."""
+    is_one_assignment = [op.name for op in writers] == ["__setitem__"]
+    return next((op for op in writers if is_one_assignment or _LOSSY.search(op.name)), None)
 
 
 def _contents(example: Example) -> dict[str, dict[str, Any]]:
@@ -60,12 +70,11 @@ def inputs_are_left_alone(trial: Trial) -> None:
             is_wrong = change and not _is_handed_back(argument, record.output)
             if not trial.expect(not is_wrong, f"the call changes its input: {change}", **cause):
                 return
-        # A clamp may happen to change nothing here. A second write may undo the first.
-        if len(writers) == 1 and not any(_is_handed_back(a, record.output) for a in arguments):
-            message = (
-                f"the call writes to its input with {writers[0].name}, which other values show"
-            )
-            trial.fail(message, **cause)
+        if (op := _conditional_write(writers)) and not any(
+            _is_handed_back(argument, record.output) for argument in arguments
+        ):
+            message = f"the call writes to its input with {op.name}, which other values would show"
+            trial.fail(message, **record.blame(op, setting=True))
     if not trial.expectations:
         trial.skip("the model takes no input")
 

@@ -45,7 +45,8 @@ def require_readable(script: str) -> None:
 def require_module(name: str) -> None:
     """Looks where `python -m` does, but imports none of the user's packages."""
     top, *inner = name.split(".")
-    spec = top and (PathFinder.find_spec(top, [str(Path.cwd())]) or find_spec(top))
+    is_named = top not in ("", "__main__")
+    spec = is_named and (PathFinder.find_spec(top, [str(Path.cwd()), *sys.path]) or find_spec(top))
     for part in (*inner, "__main__"):
         if not spec or not (folders := spec.submodule_search_locations):
             break

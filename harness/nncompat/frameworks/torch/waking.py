@@ -19,23 +19,26 @@ def _has_floats(tensor: Tensor) -> bool:
     return is_plain and tensor.is_floating_point() and tensor.numel() > 0 and not tensor.is_meta
 
 
+def _constant(tensor: Tensor) -> float | None:
+    """Its value, if it has just one."""
+    if not _has_floats(tensor):
+        return None
+    first: float = tensor[(0,) * tensor.ndim].item()
+    is_worth_reading = abs(first) <= _NEAR_ZERO or first == 1
+    return first if is_worth_reading and (tensor == first).all() else None
+
+
 def _is_asleep(name: str, weight: nn.Parameter) -> bool:
-    return (
-        weight.requires_grad
-        and "bias" not in name.rpartition(".")[2]
-        and _has_floats(weight)
-        and abs(weight[(0,) * weight.ndim].item()) <= _NEAR_ZERO  # This spares reading the rest.
-        and weight.abs().max().item() <= _NEAR_ZERO
-    )
-
-
-def _is_dummy(data: Tensor) -> bool:
-    return _has_floats(data) and data.ndim > 1 and data.min().item() == data.max().item() in (0, 1)
+    """A small scalar or matrix may be a physical constant, which has to stay small."""
+    if not weight.requires_grad or "bias" in name.rpartition(".")[2]:
+        return False
+    value = _constant(weight)
+    return value == 0 or (value not in (None, 1) and 1 < weight.numel() == max(weight.shape))
 
 
 @torch.no_grad()
 def wake(example: Example, seed: int) -> tuple[Example, list[str]]:
-    """The model changes in place. Only the first input may change: a later one may be a mask."""
+    """The model changes in place. Only the first argument may change: another may be a mask."""
     generator = np.random.default_rng(seed)
 
     def fill(tensor: Tensor, low: float, high: float) -> Tensor:
@@ -50,8 +53,8 @@ def wake(example: Example, seed: int) -> tuple[Example, list[str]]:
         else:
             fill(weight, 0.1, 0.3)
     inputs = trees.input_tensors(example)
-    first = next(iter(inputs.values()), None)
-    if first is None or not _is_dummy(first):
+    first = inputs.get("args.0")
+    if first is None or first.ndim < 2 or _constant(first) not in (0, 1):
         return example, list(asleep)
     varied = fill(first.clone(), 0.1, 0.9).requires_grad_(first.requires_grad)
     replacements = {name: varied for name, tensor in inputs.items() if tensor is first}
