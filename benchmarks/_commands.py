@@ -109,6 +109,7 @@ def cells(folder: Path) -> Iterator[Row]:
             "pytest-forked",
             timer(folder, peer, "-m", "pytest", "-q", "--forked"),
             goal=10 if count == 3000 else None,
+            turns=5,
         )
 
 
