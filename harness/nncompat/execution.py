@@ -42,9 +42,7 @@ def execute(key: CellKey) -> Execution:
     with warnings.catch_warnings(action="ignore"):  # The caller's filters must change nothing.
         cell = _call_case(key, trial := Trial(*setting))
         if trial.waking_did_harm:
-            trial = Trial(*setting)
-            trial.wakes = False
-            cell = _call_case(key, trial)
+            cell = _call_case(key, trial := Trial(*setting, as_built=True))
     cell.seconds = round(time.perf_counter() - started, 4)
     try:
         framework.verify()

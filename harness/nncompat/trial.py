@@ -33,7 +33,13 @@ class Trial:
     """One run of one case. A case that states no expectation has not passed."""
 
     def __init__(
-        self, case: Case, subject: Subject | None, target: Target, framework: Framework, seed: int
+        self,
+        case: Case,
+        subject: Subject | None,
+        target: Target,
+        framework: Framework,
+        seed: int,
+        as_built: bool = False,
     ) -> None:
         self.framework = framework
         self.findings: list[Finding] = []
@@ -41,7 +47,7 @@ class Trial:
         self.error: Exception | None = None
         self._case, self._subject, self._target, self._seed = case, subject, target, seed
         self._model: Any = None  # The first one built, in which module paths are looked up.
-        self.wakes = case.compares_outputs
+        self._wakes = case.compares_outputs and not as_built
         self._woken: list[str] = []
         self._has_run = self._is_unwell = False
 
@@ -111,7 +117,7 @@ class Trial:
             ranges = *framework.input_ranges(example.model), np.random.default_rng(variant)
             made = (inputs.make(spec, *ranges) for spec in specs)
             example = Example(example.model, tuple(map(framework.tensor, made)))
-        if self.wakes:  # Before a move, which unties weights that share memory.
+        if self._wakes:  # Before a move, which unties weights that share memory.
             example, self._woken = framework.wake(example, variant)
         example = framework.place(example, host)
         if self._model is None:

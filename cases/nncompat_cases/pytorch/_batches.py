@@ -70,9 +70,7 @@ class Batch:
 
 def guesses(trial: Trial, example: Example) -> Iterator[Batch]:
     """The likeliest first: leading dimensions, and as many inputs batched as can be."""
-    tensors = {
-        name: t for name, t in trees.input_tensors(example).items() if t.ndim and trees.is_dense(t)
-    }
+    tensors = {name: t for name, t in trees.dense_inputs(example).items() if t.ndim}
     if not tensors:
         return
     (first_name, first), *others = tensors.items()

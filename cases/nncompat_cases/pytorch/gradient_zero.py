@@ -41,7 +41,7 @@ def _place(op: Op) -> tuple[object, ...]:
 
 def _softmaxes_with_a_choice(trial: Trial, example: Example) -> set[tuple[object, ...]]:
     """Those that have one, given a larger input. A small one may be pooled down to one element."""
-    tensors = {n: t for n, t in trees.input_tensors(example).items() if trees.is_dense(t)}
+    tensors = trees.dense_inputs(example)
     found = set()
     for size in {size for tensor in tensors.values() for size in tensor.shape}:
         tiled = {n: t.tile([3 if s == size else 1 for s in t.shape]) for n, t in tensors.items()}

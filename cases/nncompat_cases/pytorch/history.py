@@ -21,7 +21,7 @@ from nncompat_cases.pytorch.state import evaluation_repeats
 
 def _made_up_inputs(trial: Trial, example: Example) -> Iterator[tuple[str, Example, bool]]:
     """Each with how it differs, and whether the factory vouches for it. The cheapest is first."""
-    tensors = {n: t for n, t in trees.input_tensors(example).items() if trees.is_dense(t)}
+    tensors = trees.dense_inputs(example)
     flipped = {name: t.flip(0) for name, t in tensors.items() if t.ndim}
     yield "other values", trees.with_inputs(example, flipped), False
     yield "other values", trial.build(variant=1).on(example.model), True

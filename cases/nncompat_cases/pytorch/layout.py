@@ -51,7 +51,7 @@ def input_layout_is_free(trial: Trial) -> None:
     states = _initial_states(example)
     inputs = trees.input_tensors(example).items()
     relaid = trees.with_inputs(example, {n: _relaid(t) for n, t in inputs if n not in states})
-    if all(t.is_contiguous() for t in trees.input_tensors(relaid).values() if trees.is_dense(t)):
+    if all(t.is_contiguous() for t in trees.dense_inputs(relaid).values()):
         trial.skip("no input is a floating-point tensor that has another layout")
     with trial.attempt("with an input that is not contiguous, the forward pass"):
         actual = trial.outputs(relaid)

@@ -127,6 +127,11 @@ def input_tensors(example: Example) -> dict[str, torch.Tensor]:
     return {name: tensor for name, tensor in found.items() if not name.endswith(".batch_sizes")}
 
 
+def dense_inputs(example: Example) -> dict[str, torch.Tensor]:
+    """Those that can be cut, tiled and reversed."""
+    return {name: tensor for name, tensor in input_tensors(example).items() if is_dense(tensor)}
+
+
 def has_packed_input(example: Example) -> bool:
     return any(isinstance(argument, PackedSequence) for argument in arguments(example))
 

@@ -20,7 +20,7 @@ def _has_floats(tensor: Tensor) -> bool:
 
 
 def _constant(tensor: Tensor) -> float | None:
-    """Its value, if it has just one."""
+    """The value that fills it, if that is 1 or near zero."""
     if not _has_floats(tensor):
         return None
     first: float = tensor[(0,) * tensor.ndim].item()
