@@ -10,6 +10,8 @@ from nncompat import Example, Trial
 
 Ties = dict[str, frozenset[str]]
 
+_PIECE = 1 << 18
+
 
 def weights_of(trial: Trial, model: Any) -> dict[str, Any]:
     weights = trial.framework.parameters(model)
@@ -119,6 +121,13 @@ def train_step(trial: Trial, example: Example) -> None:
     compute_gradients(trial, example)
     gradients = peek(trial, distinct(trial.framework.gradients(example.model))).values()
     trial.framework.update(example.model, safe_rate(*gradients))
+
+
+def descend(weights: Any, gradients: Any, rate: float) -> None:
+    """A step on flat vectors. It goes a piece at a time, as a third vector may not fit."""
+    for start in range(0, len(weights), _PIECE):
+        piece = 0, start, min(_PIECE, len(weights) - start)
+        weights.narrow(*piece).sub_(gradients.narrow(*piece) * rate)
 
 
 def safe_rate(*gradients: NDArray[Any]) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from nncompat import Limit, Trial, case, fault
 from nncompat.reference import nn
 from nncompat_cases import _sources
+from nncompat_cases._shortcuts import ANY_INSTANCE
 from nncompat_cases._weights import distinct, expect_same_ties, find_ties, snapshot, weights_of
 from nncompat_cases.flattening import shared_weights_share_gradients
 from nncompat_cases.prerequisites import WHOLE, steps_share_weights
@@ -52,6 +53,7 @@ def _ties_of(trial: Trial, model: Any) -> dict[str, frozenset[str]]:
             "PyTorch's casts untie parameters that share a storage",
         )
     ],
+    shortcuts=ANY_INSTANCE,
 )
 def cast_keeps_sharing(trial: Trial) -> None:
     """A cast to another type keeps tied weights tied."""
@@ -82,6 +84,7 @@ def each_layer_updates_alone() -> Iterator[None]:
     any_model=True,
     requires=[*WHOLE, steps_share_weights, cast_keeps_sharing, shared_weights_share_gradients],
     fault=each_layer_updates_alone,
+    shortcuts=ANY_INSTANCE,
 )
 def shared_update_once(trial: Trial) -> None:
     """An update moves a shared weight once."""

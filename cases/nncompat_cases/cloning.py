@@ -9,8 +9,10 @@ from nncompat.reference.storage import Storage
 from nncompat_cases import _sources
 from nncompat_cases._clone_faults import step_copies_lose_storage, step_copies_stay_private
 from nncompat_cases._outputs import expect_equal, expect_same_outputs, precision
+from nncompat_cases._shortcuts import ANY_INSTANCE, ANY_SAMPLES
 from nncompat_cases._weights import (
     compute_gradients,
+    descend,
     distinct,
     disturb,
     peek,
@@ -36,6 +38,7 @@ _FIX = "Make the clone share every weight, in its time-step copies too."
     any_model=True,
     requires=[*FLATTENS, gradients_are_finite],
     fault=step_copies_lose_storage,
+    shortcuts=ANY_SAMPLES,
 )
 def clone_then_flatten(trial: Trial) -> None:
     """A sharing clone of a trained model flattens."""
@@ -58,13 +61,15 @@ def clone_then_flatten(trial: Trial) -> None:
     any_model=True,
     requires=[*FLATTENS, gradients_are_finite],
     fault=step_copies_lose_storage,
+    shortcuts=ANY_SAMPLES,
 )
 def siamese_flatten(trial: Trial) -> None:
     """A model and its clone flatten together to one set of weights, and train."""
     framework, example = trial.framework, trial.build()
     weights_of(trial, example.model)
-    train_step(trial, example)
-    framework.zero_gradients(example.model)
+    if trial.has_fixture:  # For a user's model, clone-then-flatten has tried a trained one.
+        train_step(trial, example)
+        framework.zero_gradients(example.model)
     twin = example.on(framework.clone(example.model, share="weights and gradients"))
     pair = [example.model, twin.model]
     with trial.attempt("flattening a model with its clone"):
@@ -77,8 +82,7 @@ def siamese_flatten(trial: Trial) -> None:
     steps = peek(trial, distinct(framework.gradients(example.model)))
     rate = safe_rate(*steps.values())
     expected = {name: before.pop(name) - steps.pop(name) * rate for name in list(steps)}
-    weights, gradients = framework.flatten(pair)
-    weights.sub_(gradients * rate)
+    descend(*framework.flatten(pair), rate)
     for which, model in zip(("model", "clone"), pair, strict=True):
         after = peek(trial, weights_of(trial, model))
         after = {name: after[name] for name in expected}
@@ -96,6 +100,7 @@ def siamese_flatten(trial: Trial) -> None:
     any_model=True,
     requires=[model_copies, copy_is_independent, gradients_are_finite],
     fault=step_copies_stay_private,
+    shortcuts=ANY_SAMPLES,
 )
 def clone_shares_every_step(trial: Trial) -> None:
     """Every time step of a sharing clone uses the shared weights."""
@@ -135,6 +140,7 @@ def flatten_moves_one_model() -> Iterator[None]:
     any_model=True,
     requires=FLATTENS,
     fault=flatten_moves_one_model,
+    shortcuts=ANY_INSTANCE,
 )
 def flatten_outside_clone(trial: Trial) -> None:
     """Flattening keeps the sharing with a clone held elsewhere, or refuses."""

@@ -9,6 +9,7 @@ from nncompat import Trial, case, fault, first_difference
 from nncompat.reference import Tensor
 from nncompat_cases import _sources
 from nncompat_cases._outputs import outputs_if_any
+from nncompat_cases._shortcuts import ANY_SAMPLES
 from nncompat_cases._weights import compute_gradients, expect_same_ties, find_ties, peek
 from nncompat_cases.prerequisites import WHOLE
 from nncompat_fixtures import LANGUAGE_MODEL, SIAMESE
@@ -31,6 +32,7 @@ def tensors_are_copied_alone() -> Iterator[None]:
     any_model=True,
     requires=WHOLE,
     fault=tensors_are_copied_alone,
+    shortcuts=ANY_SAMPLES,
 )
 def model_copies(trial: Trial) -> None:
     """The model can be copied, before and after it has run, with its values and its ties."""

@@ -12,6 +12,7 @@ from nncompat.reference import Tensor, concatenate, nn
 from nncompat.reference.flatten import flatten
 from nncompat_cases import _sources
 from nncompat_cases._outputs import expect_equal
+from nncompat_cases._shortcuts import ANY_INSTANCE
 from nncompat_cases._weights import (
     distinct,
     expect_same_ties,
@@ -75,6 +76,7 @@ def views_must_be_identical() -> Iterator[None]:
             "parameters_to_vector takes only contiguous parameters",
         )
     ],
+    shortcuts=ANY_INSTANCE,
 )
 def flatten_views(trial: Trial) -> None:
     """Tied, overlapping and gapped views flatten, and keep their values and their ties."""
@@ -132,6 +134,7 @@ def _expect_aligned(trial: Trial, models: Sequence[Any], what: str) -> None:
     any_model=True,
     requires=[*WHOLE, flatten_views, model_copies],
     fault=vectors_flatten_apart,
+    shortcuts=ANY_INSTANCE,
 )
 def shared_weights_share_gradients(trial: Trial) -> None:
     """Flat weights and flat gradients line up, or flattening refuses."""
@@ -166,6 +169,7 @@ def flat_storage_is_miscounted() -> Iterator[None]:
     any_model=True,
     requires=FLATTENS,
     fault=flat_storage_is_miscounted,
+    shortcuts=ANY_INSTANCE,
 )
 def flatten_twice(trial: Trial) -> None:
     """A second flatten gives the same vector, with tied weights too."""

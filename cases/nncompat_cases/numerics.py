@@ -9,6 +9,7 @@ import numpy as np
 from nncompat import Trial, case, fault
 from nncompat.reference import nn
 from nncompat_cases import _sources
+from nncompat_cases._shortcuts import ANY_INSTANCE
 from nncompat_cases._weights import (
     compute_gradients,
     distinct,
@@ -41,6 +42,7 @@ def tanh_overflows() -> Iterator[None]:
     any_model=True,
     requires=[model_runs, memory_is_initialised],
     fault=tanh_overflows,
+    shortcuts=ANY_INSTANCE,
 )
 def outputs_are_numbers(trial: Trial) -> None:
     """The output has no NaN, and is not infinite throughout."""
@@ -73,6 +75,7 @@ def gradient_is_overwritten() -> Iterator[None]:
     any_model=True,
     requires=[outputs_are_numbers],
     fault=gradient_is_overwritten,
+    shortcuts=ANY_INSTANCE,
 )
 def model_trains(trial: Trial) -> None:
     """A training step runs: forward, backward and an update."""
@@ -102,6 +105,7 @@ def slope_from_no_step() -> Iterator[None]:
     any_model=True,
     requires=[model_trains],
     fault=slope_from_no_step,
+    shortcuts=ANY_INSTANCE,
 )
 def gradients_are_finite(trial: Trial) -> None:
     """The gradients have no NaN or infinity."""

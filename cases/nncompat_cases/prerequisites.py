@@ -11,6 +11,7 @@ from nncompat.reference import nn
 from nncompat.reference.nn import init
 from nncompat_cases import _sources
 from nncompat_cases._clone_faults import step_copies_lose_storage, step_copies_stay_private
+from nncompat_cases._shortcuts import ANY_INSTANCE
 from nncompat_fixtures import LANGUAGE_MODEL, PRETRAINED_SIAMESE, SEQ2SEQ, SIAMESE
 
 MODELS = (SIAMESE, LANGUAGE_MODEL, SEQ2SEQ)
@@ -34,6 +35,7 @@ def init_uses_removed_alias() -> Iterator[None]:
     subjects=MODELS,
     any_model=True,
     fault=init_uses_removed_alias,
+    shortcuts=ANY_INSTANCE,
 )
 def model_builds(trial: Trial) -> None:
     """The model can be built and put on the target."""
@@ -142,6 +144,7 @@ def weight_is_not_transposed() -> Iterator[None]:
     any_model=True,
     requires=WHOLE,
     fault=weight_is_not_transposed,
+    shortcuts=ANY_INSTANCE,
 )
 def model_runs(trial: Trial) -> None:
     """The model runs forward."""

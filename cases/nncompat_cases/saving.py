@@ -11,8 +11,10 @@ from nncompat.reference import Tensor, nn
 from nncompat.reference.backends.opencl import OpenCLBackend
 from nncompat_cases import _sources
 from nncompat_cases._outputs import expect_equal, expect_same_outputs, outputs_if_any, precision
+from nncompat_cases._shortcuts import ANY_SAMPLES
 from nncompat_cases._weights import (
     compute_gradients,
+    descend,
     expect_same_ties,
     find_ties,
     peek,
@@ -51,6 +53,7 @@ def tensors_are_saved_alone() -> Iterator[None]:
     spoiled_by=[memory_is_initialised],  # Two outputs would then agree or not by chance.
     fault=tensors_are_saved_alone,
     compares_outputs=True,
+    shortcuts=ANY_SAMPLES,
 )
 def save_and_load(trial: Trial) -> None:
     """The whole model can be saved, and comes back with the same values and the same ties."""
@@ -94,7 +97,7 @@ def _flat_step(trial: Trial, example: Example) -> Any:
     """Train for a step on the flat vector, and return it."""
     compute_gradients(trial, example)
     weights, gradients = trial.framework.flatten([example.model])
-    weights.sub_(gradients * safe_rate(trial.framework.peek(gradients)))
+    descend(weights, gradients, safe_rate(trial.framework.peek(gradients)))
     trial.framework.zero_gradients(example.model)
     return trial.framework.peek(weights)
 
@@ -107,6 +110,7 @@ def _flat_step(trial: Trial, example: Example) -> Any:
     any_model=True,
     requires=[*FLATTENS, save_and_load, gradients_are_finite],
     fault=flatten_needs_masked_select,
+    shortcuts=ANY_SAMPLES,
 )
 def flatten_after_save(trial: Trial) -> None:
     """A model that is trained, saved and flattened again trains on as if it had not been saved."""

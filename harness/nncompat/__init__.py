@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from nncompat.catalog import Case as Case
     from nncompat.catalog import Fault as Fault
     from nncompat.catalog import Limit as Limit
+    from nncompat.catalog import Shortcut as Shortcut
     from nncompat.catalog import case as case
     from nncompat.catalog import fault as fault
     from nncompat.comparison import Comparison as Comparison
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "api": ("check",),
-    "catalog": ("Case", "Fault", "Limit", "case", "fault"),
+    "catalog": ("Case", "Fault", "Limit", "Shortcut", "case", "fault"),
     "comparison": ("Comparison", "compare", "first_difference"),
     "errors": ("NotApplicable", "NotSimulated", "Refused", "Unavailable", "UsageError"),
     "frameworks": ("Example", "Framework"),

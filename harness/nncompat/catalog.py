@@ -7,13 +7,15 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from nncompat.results import CaseInfo
 
 if TYPE_CHECKING:
     from nncompat.subjects import Fixture
     from nncompat.trial import Trial
+
+Shortcut = Literal["copy", "two samples"]
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class Case:
     limits: Sequence[Limit]
     spoiled_by: Sequence[Case] = ()
     compares_outputs: bool = False
+    shortcuts: Sequence[Shortcut] = ()
 
     def runs_on(self, framework: str, backend: str) -> bool:
         return self.frameworks is None or not {framework, f"{framework}:{backend}"}.isdisjoint(
@@ -99,6 +102,7 @@ def case(
     requires: Sequence[Case] = (),
     spoiled_by: Sequence[Case] = (),
     compares_outputs: bool = False,
+    shortcuts: Sequence[Shortcut] = (),
     fault: Fault | None = None,
     limits: Sequence[Limit] = (),
 ) -> Callable[[Callable[[Trial], None]], Case]:
@@ -109,6 +113,8 @@ def case(
     that it `requires` fails or is blocked, and if one that it is `spoiled_by` fails. `fix` is for
     the findings that give none of their own. If it `compares_outputs`, weights that start at zero
     and a dummy input get random values, or the outputs might agree whatever the model does.
+    For a large model, `shortcuts` lets a build be a "copy" of an earlier one, and its batch just
+    "two samples". A case that then fails is run again without them.
     """
 
     def declare(function: Callable[[Trial], None]) -> Case:
@@ -128,6 +134,7 @@ def case(
             requires=requires,
             spoiled_by=spoiled_by,
             compares_outputs=compares_outputs,
+            shortcuts=shortcuts,
             fault=fault,
             limits=limits,
         )

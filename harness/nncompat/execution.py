@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nncompat import locations
+from nncompat.building import Liberties
+from nncompat.catalog import Shortcut
 from nncompat.errors import NotApplicable, describe
 from nncompat.keys import CellKey
 from nncompat.results import Cell, Status
@@ -38,11 +40,15 @@ def restoring_generators() -> Iterator[None]:
 
 def execute(key: CellKey) -> Execution:
     framework, started = open_target(key.target), time.perf_counter()
-    setting = key.case, key.subject, key.target, framework, zlib.crc32(key.case_id.encode())
+    case = key.case
+    setting = case, key.subject, key.target, framework, zlib.crc32(case.id.encode())
+    liberties = Liberties(case.compares_outputs, case.shortcuts)
     with warnings.catch_warnings(action="ignore"):  # The caller's filters must change nothing.
-        cell = _call_case(key, trial := Trial(*setting))
+        cell = _call_case(key, trial := Trial(*setting, liberties))
+        if _may_be_due_to(liberties.taken, cell.status):
+            cell = _call_case(key, trial := Trial(*setting, Liberties(liberties.wakes, ())))
         if trial.waking_did_harm:
-            cell = _call_case(key, trial := Trial(*setting, as_built=True))
+            cell = _call_case(key, trial := Trial(*setting, Liberties(False, ())))
     cell.seconds = round(time.perf_counter() - started, 4)
     try:
         framework.verify()
@@ -50,6 +56,13 @@ def execute(key: CellKey) -> Execution:
         message = f"it leaves the device unusable: {describe(error)}"
         return Execution(key.died(Status.CRASH, message, locations.of_error(trial.error)), False)
     return Execution(cell, error=trial.error, ran_through=cell.findings == framework.findings())
+
+
+def _may_be_due_to(shortcuts: set[Shortcut], status: Status) -> bool:
+    """No finding comes from a shortcut, and no case is `n/a` for want of samples."""
+    if status is Status.NOT_APPLICABLE:
+        return "two samples" in shortcuts
+    return bool(shortcuts) and status is not Status.PASS
 
 
 def _call_case(key: CellKey, trial: Trial) -> Cell:

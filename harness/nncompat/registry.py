@@ -27,8 +27,8 @@ KINDS = (
     "dtype",
 )
 _OPTIONAL_METHODS = (
-    *("rebuilding", "take_process", "limit_threads", "findings", "unjudged", "caveats"),
-    *("wake", "peek", "extent", "zero_gradients"),
+    *("take_process", "limit_threads", "findings", "unjudged", "caveats"),
+    *("wake", "peek", "extent", "zero_gradients", "is_large", "copier", "can_cut", "cut"),
 )
 
 

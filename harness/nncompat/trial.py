@@ -1,16 +1,15 @@
 """What a case is given: the framework, the subject, and the means to state what must hold."""
 
-import random
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, Literal, NoReturn
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncompat import inputs, locations, registry
+from nncompat import locations
+from nncompat.building import Builder, Liberties, reseed
 from nncompat.catalog import Case
 from nncompat.comparison import first_difference
 from nncompat.errors import NotApplicable, UsageError, describe
@@ -22,7 +21,6 @@ from nncompat.subjects import Fixture, Subject
 from nncompat.targets import Target
 
 _DEVICE_FIX = "Take the device from the data, as in device=x.device or .to(x.device)."
-_reused: WeakKeyDictionary[Subject, list[str]] = WeakKeyDictionary()
 
 
 class Stop(Exception):
@@ -39,7 +37,7 @@ class Trial:
         target: Target,
         framework: Framework,
         seed: int,
-        as_built: bool = False,
+        liberties: Liberties,
     ) -> None:
         self.framework = framework
         self.findings: list[Finding] = []
@@ -47,8 +45,7 @@ class Trial:
         self.error: Exception | None = None
         self._case, self._subject, self._target, self._seed = case, subject, target, seed
         self._model: Any = None  # The first one built, in which module paths are looked up.
-        self._wakes = case.compares_outputs and not as_built
-        self._woken: list[str] = []
+        self.liberties = liberties
         self._has_run = self._is_unwell = False
 
     @cached_property
@@ -71,55 +68,25 @@ class Trial:
             raise TypeError(f"{self._case.id} builds a model, but declares no subjects")
         return self._subject
 
+    @cached_property
+    def _builder(self) -> Builder:
+        setting = self._declared_subject(), self._target, self.framework
+        return Builder(*setting, self.liberties)
+
     def reseed(self, seed: int | None = None) -> None:
         """Reset every generator that a model may draw from, by default to this cell's seed."""
-        seed = self._seed if seed is None else seed
-        random.seed(seed)
-        np.random.seed(seed)
-        self.framework.seed(seed)
-
-    def _make(self, variant: int) -> Example:
-        self.reseed(variant)
-        with nullcontext() if variant else self.framework.rebuilding():
-            example = self._declared_subject().make(self._target.framework)
-        if not self.framework.owns(example):
-            if any(other.owns(example) for other in registry.frameworks().values()):
-                raise NotApplicable(f"it is not a {self._target.framework} model")
-            raise TypeError(f"no framework takes a {type(example.model).__name__} as a model")
-        return example
+        reseed(self.framework, self._seed if seed is None else seed)
 
     def reused_tensors(self) -> list[str]:
         """The tensors that two calls of the factory have in common."""
-        subject = self._declared_subject()
-        if subject not in _reused and not self.has_fixture:
-            models = [self._make(0).model for _ in range(2)]
-            first, second = map(self.framework.addresses, models)
-            earlier = set(first.values())
-            _reused[subject] = [name for name, address in second.items() if address in earlier]
-        return _reused.get(subject, [])
+        return self._builder.known.reused
 
     def build(self, variant: int = 0, host: bool = False) -> Example:
         """A new instance of the subject. A variant has other random weights and inputs.
 
         It is on the target, unless it is asked for on the `host`.
         """
-        framework, specs = self.framework, self._declared_subject().inputs
-        reused, example = self.reused_tensors(), self._make(variant)
-        if reused:  # Cases overwrite weights, and these are someone else's.
-            try:
-                example = example.on(framework.clone(example.model))
-            except Exception as error:
-                raise TypeError(
-                    f"the factory returns the same {reused[0]} on each call, and the model cannot "
-                    f"be copied ({describe(error)}); build a new one on each call"
-                ) from error
-        if example.args is None and specs:
-            ranges = *framework.input_ranges(example.model), np.random.default_rng(variant)
-            made = (inputs.make(spec, *ranges) for spec in specs)
-            example = Example(example.model, tuple(map(framework.tensor, made)))
-        if self._wakes:  # Before a move, which unties weights that share memory.
-            example, self._woken = framework.wake(example, variant)
-        example = framework.place(example, host)
+        example = self._builder.build(variant, host)
         if self._model is None:
             self._model = example.model
         self.reseed()
@@ -134,14 +101,14 @@ class Trial:
             self._is_unwell |= not self._has_run  # A later input may be made up.
             raise
         self._has_run = True
-        if self._woken:
+        if self.liberties.woken:
             self._is_unwell |= not all((values < np.inf).all() for values in outputs.values())
         return outputs
 
     @property
     def waking_did_harm(self) -> bool:
         """Whether the model raised or gave NaN with values that it need not take."""
-        return bool(self._woken) and (self._is_unwell or self.error is not None)
+        return bool(self.liberties.woken) and (self._is_unwell or self.error is not None)
 
     # Expectations
 
@@ -171,8 +138,8 @@ class Trial:
             "module" if module else "line" if at else "model"
         )
         at, fix = at or self.locate(module), fix or self._case.fix
-        if self._woken:
-            fix += f" To see it, give random values to constants such as {self._woken[0]}."
+        if self.liberties.woken:
+            fix += f" To see it, give random values to constants such as {self.liberties.woken[0]}."
         finding = Finding(
             kind=kind or self._case.kind,
             message=message,

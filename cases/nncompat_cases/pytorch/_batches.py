@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache, partial
 from itertools import combinations, islice, product, takewhile
 from typing import Any
 
@@ -179,9 +180,9 @@ def find_batch(
     if trees.has_packed_input(example):
         trial.skip("a packed input cannot be cut into samples")
     first, fixed_size = None, None
-    is_leading = _convolves_as_batch(example)
+    is_leading = cache(partial(_convolves_as_batch, example))
     for batch in guesses(trial, example):
-        if is_leading and batch.dim != 0:
+        if batch.dim != 0 and is_leading():
             break
         if fixed_size and batch.dim != fixed_size.batch.dim:
             break

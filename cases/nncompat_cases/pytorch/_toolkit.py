@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nncompat import Case, Example, Trial, case, lazy_import
+from nncompat import Case, Example, Shortcut, Trial, case, lazy_import
 from nncompat_cases._outputs import Outputs
+from nncompat_cases._shortcuts import ANY_INSTANCE
 from nncompat_fixtures import TRANSFORMER
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ def model_case(
     requires: Sequence[Case],
     targets: Sequence[str] = ("torch",),
     compares_outputs: bool = False,
+    shortcuts: Sequence[Shortcut] = ANY_INSTANCE,
 ) -> Callable[[Callable[[Trial], None]], Case]:
     return case(
         kind=kind,
@@ -64,6 +66,7 @@ def model_case(
         frameworks=list(targets),
         requires=requires,
         compares_outputs=compares_outputs,
+        shortcuts=shortcuts,
     )
 
 

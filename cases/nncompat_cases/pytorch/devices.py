@@ -9,7 +9,8 @@ from unittest.mock import patch
 
 from nncompat import Example, Simulation, Trial, lazy_import
 from nncompat_cases import _sources
-from nncompat_cases._outputs import expect_same_outputs
+from nncompat_cases._outputs import difference
+from nncompat_cases._shortcuts import ANY_SAMPLES
 from nncompat_cases.numerics import model_trains
 from nncompat_cases.pytorch._toolkit import (
     build_module,
@@ -30,6 +31,7 @@ else:
 
 _SIMULATED = ("torch:cuda-sim",)
 _GPUS = ("torch:cuda", *_SIMULATED)
+_DRAWS = "it draws random numbers, which differ between devices"
 _FOLLOW_FIX = (
     "Take the device from the data, as in device=x.device, and not from torch.cuda.is_available(), "
     "is_cuda or a constant."
@@ -57,6 +59,7 @@ def _use(trial: Trial, example: Example, setting: str) -> None:
     fix="Make it on the device of the input, as in x.new_zeros(...).",
     requires=[model_trains],
     targets=_SIMULATED,
+    shortcuts=ANY_SAMPLES,
 )
 def outputs_stay_on_the_device(trial: Trial) -> None:
     """What a model on the GPU computes is there too, unless it calls .cpu() on purpose."""
@@ -81,7 +84,12 @@ def outputs_stay_on_the_device(trial: Trial) -> None:
 
 
 @model_case(
-    kind="device", source=_sources.CUDA, fix=_FOLLOW_FIX, requires=[model_trains], targets=_GPUS
+    kind="device",
+    source=_sources.CUDA,
+    fix=_FOLLOW_FIX,
+    requires=[model_trains],
+    targets=_GPUS,
+    shortcuts=ANY_SAMPLES,
 )
 def model_can_stay_on_the_cpu(trial: Trial) -> None:
     """A model that is left on the CPU runs there, though the machine has a GPU."""
@@ -101,11 +109,14 @@ def moved_model_matches(trial: Trial) -> None:
     """On the GPU, the model computes what it does on the CPU."""
     example = trial.build()
     actual, is_sampling = outputs_and_sampling(trial, example)
-    if is_sampling or any(op.kwargs.get("generator") for op in tracing.trace(example).ops):
-        trial.skip("it draws random numbers, which differ between devices")
+    if is_sampling:
+        trial.skip(_DRAWS)
     with _belonging_on(marks.HOST), trial.catching("on the CPU, the forward pass"):
         expected = trial.outputs(trial.build(host=True))
-    expect_same_outputs(trial, actual, expected, "the GPU's output differs from the CPU's")
+    found = difference(trial, actual, expected)
+    if found and any(op.kwargs.get("generator") for op in tracing.trace(example).ops):
+        trial.skip(_DRAWS)
+    trial.expect(not found, f"the GPU's output differs from the CPU's: {found}")
 
 
 @model_case(
@@ -114,6 +125,7 @@ def moved_model_matches(trial: Trial) -> None:
     fix="Keep what a call caches in a buffer, or make it again when the input's device changes.",
     requires=[model_trains],
     targets=_GPUS,
+    shortcuts=ANY_SAMPLES,
 )
 def model_moves_after_use(trial: Trial) -> None:
     """A model that has run on the CPU runs after a move to the GPU, and after a move back."""
@@ -134,6 +146,7 @@ def model_moves_after_use(trial: Trial) -> None:
     fix=_FOLLOW_FIX,
     requires=[model_trains],
     targets=_SIMULATED,
+    shortcuts=ANY_SAMPLES,
 )
 def model_runs_beyond_cuda(trial: Trial) -> None:
     """The model runs on an accelerator that is not CUDA."""

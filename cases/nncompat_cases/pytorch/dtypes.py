@@ -8,6 +8,7 @@ import numpy as np
 
 from nncompat import Example, Trial
 from nncompat_cases import _sources
+from nncompat_cases._shortcuts import ANY_SAMPLES
 from nncompat_cases.numerics import model_trains
 from nncompat_cases.pytorch._toolkit import (
     blame,
@@ -105,7 +106,13 @@ def _check_cast(trial: Trial, dtype: str, train: bool) -> None:
     _expect_finite(trial, example, output, dtype, training=True)
 
 
-@model_case(kind="dtype", source=_sources.ACCURACY, fix=_CAST_FIX, requires=[model_trains])
+@model_case(
+    kind="dtype",
+    source=_sources.ACCURACY,
+    fix=_CAST_FIX,
+    requires=[model_trains],
+    shortcuts=ANY_SAMPLES,
+)
 def runs_in_float64(trial: Trial) -> None:
     """After .double(), new or used, the model runs and trains in float64."""
     _check_cast(trial, "float64", train=True)

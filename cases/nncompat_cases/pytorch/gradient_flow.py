@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from nncompat import Blame, Example, Location, Trial
 from nncompat_cases import _sources
+from nncompat_cases._shortcuts import ANY_SAMPLES
 from nncompat_cases._weights import summarise
 from nncompat_cases.numerics import gradients_are_finite
 from nncompat_cases.pytorch._toolkit import (
@@ -132,6 +133,7 @@ def _explain_unreached(
     source=_sources.AUTOGRAD,
     fix="Use it in a differentiable way, remove it, or freeze it with requires_grad_(False).",
     requires=[gradients_are_finite],
+    shortcuts=ANY_SAMPLES,
 )
 def parameters_get_gradients(trial: Trial) -> None:
     """Every trainable parameter gets a gradient."""

@@ -35,6 +35,7 @@ def _run(
     source=_sources.REPRODUCIBILITY,
     fix="Initialise it: torch.empty and torch.Tensor(n) hold whatever was in memory.",
     requires=[model_runs],
+    shortcuts=(),  # It watches the build itself.
 )
 def memory_is_initialised(trial: Trial) -> None:
     """The output does not depend on uninitialised memory."""

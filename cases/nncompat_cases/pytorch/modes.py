@@ -9,6 +9,7 @@ from unittest.mock import patch
 
 from nncompat import Location, Trial, caller
 from nncompat_cases import _sources
+from nncompat_cases._shortcuts import ANY_SAMPLES
 from nncompat_cases._weights import summarise
 from nncompat_cases.numerics import outputs_are_numbers
 from nncompat_cases.prerequisites import model_builds
@@ -59,6 +60,7 @@ def eval_returns_the_model(trial: Trial) -> None:
     source=_sources.MODULES,
     fix="Leave the mode to the caller. An override of train() passes `mode` on to super().train.",
     requires=[outputs_are_numbers],
+    shortcuts=ANY_SAMPLES,
 )
 def mode_is_the_callers(trial: Trial) -> None:
     """eval() reaches every layer, and a call does not undo it."""
@@ -125,6 +127,7 @@ def _is_handmade_dropout(record: Trace, op: Op) -> bool:
     source=_sources.MODULES,
     fix="Pass training=self.training, or use an nn.Dropout that is a registered child.",
     requires=[mode_is_the_callers],
+    shortcuts=ANY_SAMPLES,
 )
 def evaluation_has_no_dropout(trial: Trial) -> None:
     """Dropout is off in evaluation mode. Sampling on purpose, as a VAE does, is fine."""

@@ -4,6 +4,7 @@ from typing import Any
 
 from nncompat import Example, Trial
 from nncompat_cases import _sources
+from nncompat_cases._shortcuts import ANY_SAMPLES
 from nncompat_cases._weights import summarise
 from nncompat_cases.prerequisites import model_builds, model_runs
 from nncompat_cases.pytorch._toolkit import (
@@ -76,6 +77,7 @@ def _made_or_hidden(example: Example, known: set[Any], training: bool) -> dict[A
     fix="Create the layer or parameter in __init__ and assign it to an attribute. If its size "
     "depends on the input, use one of the nn.Lazy layers.",
     requires=[model_runs],
+    shortcuts=ANY_SAMPLES,
 )
 def forward_uses_registered_weights(trial: Trial) -> None:
     """Forward uses only the parameters that an optimiser made beforehand would have."""

@@ -7,6 +7,7 @@ from typing import Any
 from nncompat import Blame, Example, Trial, first_difference
 from nncompat_cases import _sources
 from nncompat_cases._outputs import difference
+from nncompat_cases._shortcuts import ANY_SAMPLES
 from nncompat_cases._weights import compute_gradients, train_step
 from nncompat_cases.numerics import gradients_are_finite, outputs_are_numbers
 from nncompat_cases.pytorch._changes import changed_attributes, fingerprints, writer_of
@@ -85,6 +86,7 @@ def inputs_are_left_alone(trial: Trial) -> None:
     fix="Change state only if self.training, and reset what belongs to one call at its start.",
     requires=[mode_is_the_callers],
     compares_outputs=True,
+    shortcuts=ANY_SAMPLES,
 )
 def evaluation_repeats(trial: Trial) -> None:
     """In evaluation mode a call repeats, given the same seed, and moves no weight or buffer."""
@@ -123,6 +125,7 @@ def _graph_sizes(model: Any) -> dict[str, int]:
     source=_sources.AWD_LSTM,
     fix="Detach a tensor before keeping it, or update it under no_grad. Register hooks once.",
     requires=[gradients_are_finite],
+    shortcuts=ANY_SAMPLES,
 )
 def steps_leave_no_graph(trial: Trial) -> None:
     """Training runs step after step, and what the model keeps alive does not grow."""
@@ -144,6 +147,7 @@ def steps_leave_no_graph(trial: Trial) -> None:
     fix="Do not keep a tensor from a call without gradients for one with them: make the cache "
     "in __init__, or key it on torch.is_inference_mode_enabled() and torch.is_grad_enabled().",
     requires=[gradients_are_finite],
+    shortcuts=ANY_SAMPLES,
 )
 def trains_after_inference(trial: Trial) -> None:
     """A model that has run under inference_mode or no_grad still trains."""

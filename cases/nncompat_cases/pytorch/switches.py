@@ -11,6 +11,7 @@ import numpy as np
 
 from nncompat import Trial, caller
 from nncompat_cases import _sources
+from nncompat_cases._shortcuts import ANY_SAMPLES
 from nncompat_cases.numerics import outputs_are_numbers
 from nncompat_cases.pytorch._toolkit import (
     model_case,
@@ -26,6 +27,7 @@ _SETTERS = ("torch.manual_seed", "numpy.random.seed", "random.seed", "torch.set_
     source=_sources.REPRODUCIBILITY,
     fix="Leave global settings to the caller: use a `with` block, or a generator of your own.",
     requires=[outputs_are_numbers],
+    shortcuts=ANY_SAMPLES,
 )
 def forward_leaves_globals(trial: Trial) -> None:
     """A call does not reseed the generator, or change the default type or the gradient mode."""

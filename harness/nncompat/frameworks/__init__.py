@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
@@ -36,6 +36,9 @@ class Example:
         return Example(model, self.args, self.kwargs)
 
 
+Copier = Callable[[], Example | None]  # None at a moment when the factory has to be called.
+
+
 class Framework(Protocol):
     """One framework on one backend. Importing the adapter must not import the framework.
 
@@ -64,9 +67,21 @@ class Framework(Protocol):
     def isolated(self) -> AbstractContextManager[None]:
         """Surrounds a cell, and undoes what it did to the framework's global settings."""
 
-    def rebuilding(self) -> AbstractContextManager[None]:
-        """Optional. Surrounds each call of a factory with the usual seed, and may speed it up."""
-        return nullcontext()
+    def is_large(self, example: Example) -> bool:
+        """Optional. Whether a user's model is worth shortcuts, which the next three provide."""
+        return False
+
+    def copier(self, first: Example, build_again: Callable[[], Example]) -> Copier | None:
+        """Optional. A way to make instances that no case can tell from the factory's."""
+        return None
+
+    def can_cut(self, example: Example, build: Callable[[], Example]) -> bool:
+        """Optional. Whether `cut` leaves out nothing that the model does. `build` is the host's."""
+        return False
+
+    def cut(self, example: Example) -> Example:
+        """Optional. The example with two samples of its batch."""
+        return example
 
     def take_process(self) -> None:
         """Optional. Called in a worker that will serve only this target, before users' imports."""

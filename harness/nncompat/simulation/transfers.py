@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils._device import _device_constructors
 
-from nncompat.frameworks.torch.trees import tensors_in
+from nncompat.frameworks.torch.trees import is_dense, tensors_in
 from nncompat.simulation import calls, devices, generators, marks, mixing, session, strays, typed
 from nncompat.simulation.blaming import cause_of
 from nncompat.simulation.calls import Arguments, Function, Handler, Keywords
@@ -19,6 +19,23 @@ _FROM_DATA = {"tensor", "as_tensor", "asarray", "nested_tensor"}
 
 def _whereabouts(tensor: Tensor) -> torch.device:
     return device_of(tensor) if tensor.is_cpu else tensor.device
+
+
+def _is_copied_on_write(tensor: Tensor) -> bool:
+    """Whether it is a weight that shares its whole storage with a template until it is written."""
+    return (
+        type(tensor) is torch.nn.Parameter
+        and is_dense(tensor)
+        and torch._C._is_cow_tensor(tensor)  # type: ignore[attr-defined]
+        and tensor.is_contiguous()
+        and tensor.nbytes == tensor.untyped_storage().nbytes()
+    )
+
+
+def _copy(tensor: Tensor, args: Arguments, kwargs: Keywords) -> Tensor:
+    if args == (None, False) and kwargs.keys() == {"copy"} and _is_copied_on_write(tensor):
+        return torch._lazy_clone(tensor)  # `Module.to` gives these arguments when it only moves.
+    return tensor.to("cpu", *args, **kwargs)
 
 
 def _moved(tensor: Tensor, to: Any, *args: Any, **kwargs: Any) -> Tensor:
@@ -37,7 +54,7 @@ def _moved(tensor: Tensor, to: Any, *args: Any, **kwargs: Any) -> Tensor:
     place = marks.here(device)
     place.was_moved = True
     session.current().device_tensors += device is not HOST
-    result, source = tensor.to("cpu", *args[:2], **kwargs), place_of(tensor)
+    result, source = _copy(tensor, args[:2], kwargs), place_of(tensor)
     if result.grad_fn is not None:
         result.grad_fn.register_prehook(lambda gradients: marks.gradients_go_to(source))
     marks.mark(result, place)

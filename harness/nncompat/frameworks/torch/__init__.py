@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from nncompat.errors import Unavailable, describe
-from nncompat.frameworks import Example, Framework, Sharing
+from nncompat.frameworks import Copier, Example, Framework, Sharing
 from nncompat.frameworks.torch import refusals
 from nncompat.lazy import lazy_import
 from nncompat.simulation import limits, session
@@ -20,11 +20,12 @@ if TYPE_CHECKING:
     from nncompat.frameworks.torch import (
         blame,
         calling,
-        initialising,
+        cutting,
         origins,
         placing,
         precision,
         structure,
+        templates,
         trees,
         waking,
     )
@@ -34,16 +35,18 @@ else:
     torch = lazy_import("torch")
     blame = lazy_import(f"{__name__}.blame")
     calling = lazy_import(f"{__name__}.calling")
-    initialising = lazy_import(f"{__name__}.initialising")
+    cutting = lazy_import(f"{__name__}.cutting")
     origins = lazy_import(f"{__name__}.origins")
     placing = lazy_import(f"{__name__}.placing")
     precision = lazy_import(f"{__name__}.precision")
     structure = lazy_import(f"{__name__}.structure")
+    templates = lazy_import(f"{__name__}.templates")
     trees = lazy_import(f"{__name__}.trees")
     waking = lazy_import(f"{__name__}.waking")
 
 _COMPILERS = ("compile", "export")
 _SIMULATED = "cuda-sim"
+_LARGE = 1 << 20  # Bytes. Below this, shortcuts save less than it takes to prove them sound.
 
 
 class TorchFramework(Framework):
@@ -91,8 +94,17 @@ class TorchFramework(Framework):
     def verify(self) -> None:
         (torch.ones(1, device="cuda" if self.backend == "cuda" else "cpu") + 1).item()
 
-    def rebuilding(self) -> AbstractContextManager[None]:
-        return initialising.copying_the_last_build()
+    def is_large(self, example: Example) -> bool:
+        return structure.size_in_bytes(example) >= _LARGE
+
+    def copier(self, first: Example, build_again: Callable[[], Example]) -> Copier | None:
+        return templates.copier(first, build_again)
+
+    def can_cut(self, example: Example, build: Callable[[], Example]) -> bool:
+        return cutting.can_cut(example, build)
+
+    def cut(self, example: Example) -> Example:
+        return cutting.cut(example)
 
     def take_process(self) -> None:
         if self.backend == _SIMULATED and not session.active:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
-from nncompat.frameworks.torch.trees import is_dense, tensors_in
+from nncompat.frameworks.torch.trees import is_plain, tensors_in
 
 HALF = (torch.float16, torch.bfloat16)
 _PRODUCTS = {
@@ -47,8 +47,7 @@ class _WideProducts(TorchFunctionMode):
         """Not with mixed types, which must go on raising."""
         with torch._C.DisableTorchFunction():  # A simulated device's tensors are on the CPU.
             return (
-                all(type(t) in (Tensor, torch.nn.Parameter) for t in operands)
-                and all(t.dtype is self.dtype and t.is_cpu and is_dense(t) for t in operands)
+                all(is_plain(t) and t.dtype is self.dtype and t.is_cpu for t in operands)
                 and any(t.numel() >= _LEAST_ELEMENTS for t in operands)
                 and not torch._C._is_any_autocast_enabled()
             )

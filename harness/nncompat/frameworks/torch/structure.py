@@ -83,6 +83,12 @@ def float_type(model: nn.Module) -> torch.dtype:
     return next(floats, torch.get_default_dtype())
 
 
+def size_in_bytes(example: Example) -> int:
+    """Of the weights and the inputs."""
+    tensors = *calling.as_module(example.model).parameters(), *trees.input_tensors(example).values()
+    return sum(t.numel() * t.element_size() for t in tensors if not nn.parameter.is_lazy(t))
+
+
 def is_quantised(model: nn.Module) -> bool:
     return any(type(m).__module__.startswith("torch.ao.nn.quantized") for m in model.modules())
 

@@ -84,6 +84,11 @@ def is_dense(tensor: torch.Tensor) -> bool:
     return tensor.layout == torch.strided and not tensor.is_nested
 
 
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Dense, and of no subclass, which might compute in its own way."""
+    return type(tensor) in _PLAIN and is_dense(tensor)
+
+
 def to_numpy(tensor: torch.Tensor, copy: bool = True) -> NDArray[Any]:
     """On the host. Floating-point types that NumPy lacks become float32."""
     # A simulated device's memory is the host's already.

@@ -15,8 +15,8 @@ _NEAR_ZERO = 1e-4  # LayerScale starts at up to this.
 
 
 def _has_floats(tensor: Tensor) -> bool:
-    is_plain = type(tensor) in (Tensor, nn.Parameter) and trees.is_dense(tensor)
-    return is_plain and tensor.is_floating_point() and tensor.numel() > 0 and not tensor.is_meta
+    has_values = trees.is_plain(tensor) and tensor.numel() > 0 and not tensor.is_meta
+    return has_values and tensor.is_floating_point()
 
 
 def _constant(tensor: Tensor) -> float | None:

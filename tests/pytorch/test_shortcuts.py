@@ -1,0 +1,279 @@
+"""A large model is copied and its batch is cut, and no cell is any the wiser."""
+
+import copy
+import sys
+import threading
+import weakref
+from collections import Counter
+from functools import lru_cache, partial
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import nncompat
+from nncompat import Example
+from nncompat.frameworks import torch as adapter
+from support import DATA
+
+torch = pytest.importorskip("torch")
+nn, randn = torch.nn, torch.randn
+
+from nncompat.frameworks.torch import cutting, templates  # noqa: E402
+
+TARGET = "torch:cuda-sim" if torch.__version__ >= "2.5" else "torch:cpu"
+TABLE, SETTINGS, CACHE = torch.ones(6), SimpleNamespace(sizes=[6]), {}
+
+
+@lru_cache
+def ones(size):
+    return torch.ones(size)
+
+
+class Net(nn.Module):
+    calls = 0
+
+    def __init__(self, change=None):
+        super().__init__()
+        self.first, self.second = nn.Linear(6, 6), nn.Linear(6, 6)
+        if change:
+            change(self)
+
+    def forward(self, x):
+        return self.second(self.first(x).tanh())
+
+    def remember(self, value, seen=[]):  # noqa: B006
+        seen.append(value)
+
+
+class Forgetful:
+    def __init__(self):
+        self.value = 1
+
+    def __getstate__(self):
+        return {}
+
+
+class ForgetfulList(list):
+    def __reduce__(self):
+        return ForgetfulList, ()
+
+
+def holding(make):
+    return lambda net: setattr(net, "held", make(net))
+
+
+def build(change=None):
+    torch.manual_seed(0)
+    return Example(Net(change), (randn(4, 6),))
+
+
+def copier(change=None):
+    return templates.copier(build(change), partial(build, change))
+
+
+def fields(net):
+    net.second.weight = net.first.weight
+    net.first.bias.requires_grad_(False).decays = False
+    net.register_buffer("strided", torch.arange(12.0).view(3, 4).t()[1:])
+    net.held = Forgetful(), net.forward, weakref.ref(net.first), SETTINGS, TABLE, np.arange(3)
+    net.activation, net.shallow = lambda x: x.relu(), copy.copy(net.first)
+
+
+def test_a_copy_is_shaped_as_a_build_is():
+    original, make = build(fields).model, copier(fields)
+    net, other = make().model, make().model
+    torch.testing.assert_close(net.state_dict(), original.state_dict(), rtol=0, atol=0)
+    assert net.second.weight is net.first.weight is not other.first.weight
+    assert (net.first.bias.requires_grad, net.first.bias.decays) == (False, False)
+    assert (net.strided.stride(), net.strided.storage_offset()) == ((1, 4), 1)
+    forgetful, method, reference, settings, table, array = net.held
+    assert (forgetful.value, method.__self__, reference()) == (1, net, net.first)
+    assert settings is SETTINGS
+    assert table is TABLE
+    assert not np.shares_memory(array, other.held[-1])
+    assert net.shallow is not net.first
+    assert net.shallow._parameters is net.first._parameters
+
+
+WRITES = {
+    "in place": lambda weight: weight.detach().mul_(2),
+    "through data": lambda weight: weight.data[0].zero_(),
+    "through NumPy": lambda weight: weight.detach().numpy().fill(0),
+    "as out": lambda weight: torch.ones(6, 6, out=weight.detach()),
+}
+
+
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+def test_a_write_to_one_copy_reaches_no_other(write):
+    make, expected = copier(), build().model.first.weight
+    earlier, written = make().model, make().model
+    write(written.first.weight)
+    assert not written.first.weight.equal(expected)
+    assert earlier.first.weight.equal(expected)
+    assert make().model.first.weight.equal(expected)
+
+
+def array_and_tensor(net):
+    return (array := np.ones(3)), torch.from_numpy(array)
+
+
+UNCOPYABLE = {
+    "a closure": holding(lambda net: lambda x: net.first(x)),
+    "a hook on a weight": lambda net: net.first.weight.register_hook(torch.neg),
+    "a graph": holding(lambda net: net.first.weight * 2),
+    "a gradient": lambda net: net.first.bias.sum().backward(),
+    "a view of a weight": holding(lambda net: net.first.weight.detach()[0]),
+    "a view of a global": holding(lambda net: TABLE[1:]),
+    "a tensor on an array": holding(array_and_tensor),
+    "a view of an array": holding(lambda net: [array := np.ones(4), array[::2]]),
+    "a lock": holding(lambda net: threading.Lock()),
+    "a container that pickles its own way": holding(lambda net: ForgetfulList([1])),
+    "a sparse tensor": holding(lambda net: torch.eye(2).to_sparse()),
+    "a lazy layer": holding(lambda net: nn.LazyLinear(2)),
+    "an identity": holding(id),
+    "an unseeded draw": holding(lambda net: torch.tensor(np.random.default_rng().random())),
+    "a global that each build grows": lambda net: CACHE.update({len(CACHE): None}),
+    "a class attribute that each build sets": lambda net: setattr(Net, "calls", [0]),
+}
+
+
+@pytest.mark.parametrize("change", UNCOPYABLE.values(), ids=UNCOPYABLE)
+def test_what_a_copy_would_lose_is_refused(change):
+    assert copier(change) is None
+
+
+OUTSIDE = {
+    "a dict": lambda: CACHE.update({len(CACHE): None}),
+    "a tensor": lambda: TABLE.mul_(1),
+    "a field of an object": lambda: SETTINGS.sizes.append(1),
+    "a class attribute": lambda: setattr(Net, "calls", [1]),
+    "a default argument": lambda: Net.remember(None, 1),
+    "a function's cache": lambda: ones(ones.cache_info().currsize + 1),
+}
+
+
+@pytest.mark.parametrize("change", OUTSIDE.values(), ids=OUTSIDE)
+def test_there_is_no_copy_once_something_has_changed_that_a_factory_may_reset(change):
+    make = copier()
+    assert make() is not None
+    change()
+    assert make() is None
+
+
+def test_there_is_no_copy_in_another_mode():
+    make = copier()
+    with torch.no_grad():
+        assert make() is None
+    assert make() is not None
+
+
+class Routed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.experts = nn.ModuleList(nn.Identity() if i else nn.Tanh() for i in range(2))
+
+    def forward(self, x):
+        rows = [x[x[:, 0] == 1], x[x[:, 0] != 1]]
+        return torch.cat([f(part) for f, part in zip(self.experts, rows, strict=True) if len(part)])
+
+
+class Function(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.forward = function
+
+
+@pytest.mark.parametrize(
+    ("make", "rows", "can_cut"),
+    [
+        (Net, 4, True),
+        (Net, 3, False),
+        (Routed, 4, False),
+        (lambda: Function(lambda x: x.reshape(4, 6)), 4, False),
+        (lambda: Function(lambda x: x[2:].mean(0)), 4, False),
+    ],
+    ids=["plain", "few samples", "a path for the second sample", "a fixed size", "NaN for two"],
+)
+def test_a_batch_is_cut_only_if_two_samples_take_its_path(make, rows, can_cut):
+    def example():
+        return Example(make(), (torch.arange(float(rows)).expand(6, rows).t(),))
+
+    assert cutting.can_cut(example(), example) is can_cut
+
+
+def test_a_cut_keeps_the_first_and_last_of_each_batched_input():
+    x, lengths = randn(5, 3, requires_grad=True), torch.arange(5)
+    example = cutting.cut(Example(None, (x, TABLE), {"lengths": lengths}))
+    assert example.args[0].equal(x[[0, 4]])
+    assert example.args[0].is_leaf
+    assert example.args[0].requires_grad
+    assert example.args[1] is TABLE
+    assert example.kwargs["lengths"].tolist() == [0, 4]
+
+
+def cells(factory):
+    results = nncompat.check(factory, targets=TARGET)
+    return {
+        (cell.case, cell.target): (cell.status, [(f.message, f.line) for f in cell.findings])
+        for cell in results.cells
+    }
+
+
+def test_a_large_model_is_built_a_few_times_and_mostly_run_on_two_samples():
+    builds, batches = [], Counter()
+
+    def make():
+        builds.append(None)
+        return nn.Linear(512, 512), (randn(8, 512),)
+
+    with nn.modules.module.register_module_forward_pre_hook(
+        lambda _, args: batches.update([len(args[0])])
+    ):
+        assert nncompat.check(make, targets="torch:cpu").ok
+    assert len(builds) <= 8
+    assert batches[2] > batches[8]
+
+
+class UnsavableAfterAPair(nn.Linear):
+    def forward(self, x):
+        self.kept = (lambda: None) if len(x) == 2 else None
+        return super().forward(x)
+
+
+@pytest.mark.parametrize(("samples", "status"), [(8, "pass"), (2, "fail")])
+def test_what_fails_only_on_a_cut_batch_is_no_finding(samples, status):
+    found = cells(lambda: (UnsavableAfterAPair(512, 512), (randn(samples, 512),)))
+    assert found["save-and-load", TARGET][0] == status
+
+
+def test_a_case_that_declares_no_shortcut_gets_the_factory_and_the_whole_batch(monkeypatch):
+    builds = []
+
+    def make():
+        builds.append(None)
+        return nn.Linear(512, 512), (randn(8, 512),)
+
+    @nncompat.case(kind="api", source="", fix="", any_model=True)
+    def own(trial):
+        """Each build is a call."""
+        trial.build()
+        before = len(builds)
+        trial.expect(len(trial.build().args[0]) == 8 and len(builds) == before + 1, "it is not")
+
+    monkeypatch.setitem(nncompat.registry.cases(), "own", own)
+    results = nncompat.check(make, targets="torch:cpu", keyword="own or model-builds")
+    assert {cell.case: cell.status for cell in results.cells}["own"] == "pass"
+
+
+@pytest.mark.parametrize("path", sorted(DATA.glob("bugs/*.py")), ids=lambda path: path.stem)
+def test_the_corpus_has_the_same_cells_with_shortcuts(path, monkeypatch):
+    def checked():
+        monkeypatch.delitem(sys.modules, path.stem, raising=False)
+        monkeypatch.syspath_prepend(path.parent)
+        module = __import__(path.stem)
+        return cells(getattr(module, "buggy", module.fixed))
+
+    expected = checked()
+    monkeypatch.setattr(adapter, "_LARGE", 0)
+    assert checked() == expected
