@@ -4,7 +4,7 @@ import copy
 import sys
 import threading
 import weakref
-from collections import Counter
+from collections import Counter, OrderedDict
 from functools import lru_cache, partial
 from types import SimpleNamespace
 
@@ -96,6 +96,26 @@ def test_a_copy_is_shaped_as_a_build_is():
     assert net.shallow._parameters is net.first._parameters
 
 
+def closures(net):
+    count = 0
+
+    def counting(layer, args, output, owner=net):
+        nonlocal count
+        count += 1
+        owner.seen = layer
+
+    net.first.register_forward_hook(counting)
+    net.report = lambda: (net, count)
+
+
+def test_the_closures_and_hooks_of_a_copy_are_its_own():
+    make = copier(closures)
+    used, unused = make().model, make().model
+    used(randn(2, 6))
+    assert (used.report(), used.seen) == ((used, 1), used.first)
+    assert unused.report() == (unused, 0)
+
+
 WRITES = {
     "in place": lambda weight: weight.detach().mul_(2),
     "through data": lambda weight: weight.data[0].zero_(),
@@ -119,7 +139,8 @@ def array_and_tensor(net):
 
 
 UNCOPYABLE = {
-    "a closure": holding(lambda net: lambda x: net.first(x)),
+    "a class that the factory makes": holding(lambda net: type("Local", (), {})()),
+    "a table of identities": holding(lambda net: OrderedDict({id(net): net.first})),
     "a hook on a weight": lambda net: net.first.weight.register_hook(torch.neg),
     "a graph": holding(lambda net: net.first.weight * 2),
     "a gradient": lambda net: net.first.bias.sum().backward(),

@@ -134,9 +134,15 @@ def declared(model: nn.Module, path: str) -> Location | None:
     return origin.first_at if origin else None
 
 
-def carry_over(original: nn.Module, copy: nn.Module) -> None:
-    for source, twin in zip(original.modules(), copy.modules(), strict=False):
-        _origins_of(twin).update(_origins_of(source))
+def carrier(original: nn.Module) -> Callable[[nn.Module], None]:
+    """A function that gives a copy the origins of `original`, and does not keep that alive."""
+    noted = [_origins_of(module) for module in original.modules()]
+
+    def carry_over(copy: nn.Module) -> None:
+        for known, twin in zip(noted, copy.modules(), strict=False):
+            _origins_of(twin).update(known)
+
+    return carry_over
 
 
 def latest(model: nn.Module, paths: list[str]) -> str:

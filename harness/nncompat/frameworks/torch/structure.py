@@ -151,7 +151,7 @@ def clone(model: nn.Module, share: Sharing) -> nn.Module:
         twin = copy.deepcopy(model, memo)
     if share != "nothing" and not shares_memory(twin, model):
         raise NotApplicable("the model has its own way to copy itself, which cannot share weights")
-    origins.carry_over(model, twin)
+    origins.carrier(model)(twin)
     return twin
 
 
