@@ -29,7 +29,7 @@ class Target(NamedTuple):
     @property
     def sound(self) -> "Target":
         """This target with no fault applied."""
-        return self._replace(legacy=False)
+        return self._replace(legacy=False) if self.legacy else self
 
 
 SIMULATED = Target("torch", "cuda-sim")

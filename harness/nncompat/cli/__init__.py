@@ -1,6 +1,7 @@
 """The command line. Imports wait until a command runs, so that `--help` is instant."""
 
 import errno
+import gc
 import sys
 from contextlib import suppress
 
@@ -12,6 +13,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Imports and results make many objects, and hardly any garbage.
     try:
         app(prog_name="nncompat")
     except Exception as error:

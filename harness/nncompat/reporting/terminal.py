@@ -56,22 +56,20 @@ def progress(total: Callable[[], int]) -> Iterator[Callable[[Cell], None]]:
     console, lock = Console(stderr=True), Lock()
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}"
     counts: Counter[bool] = Counter()
-    logged = 0.0
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    logged, is_log = 0.0, not console.is_terminal
+    with Progress(*columns, console=console, transient=True, disable=is_log) as bar:
         task = bar.add_task("starting workers", total=total() or None)
 
         def advance(cell: Cell) -> None:
             nonlocal logged
             with lock:
                 counts[cell.status.fails] += 1
-                bar.update(task, advance=1, total=total(), description=f"{counts[True]} failed")
-                if not console.is_terminal and time.monotonic() - logged > _LOG_INTERVAL:
+                failed = f"{counts[True]} failed"
+                if not is_log:
+                    bar.update(task, advance=1, total=total(), description=failed)
+                elif time.monotonic() - logged > _LOG_INTERVAL:
                     logged = time.monotonic()
-                    print(
-                        f"{counts.total()}/{total()} cells, {counts[True]} failed", file=sys.stderr
-                    )
+                    print(f"{counts.total()}/{total()} cells, {failed}", file=sys.stderr)
 
         yield advance
 

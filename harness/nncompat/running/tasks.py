@@ -84,7 +84,9 @@ def run(key: CellKey, cores: int) -> Execution:
     open_target(key.target).limit_threads(cores)
     if key.subject is not None:
         key = key._replace(subject=_subjects.setdefault(key.subject, key.subject))
-    execution = execute(key)._replace(error=None)  # A user's exception may not survive pickling.
+    execution = execute(key)
+    if execution.error is not None:  # A user's exception may not survive pickling.
+        execution = execution._replace(error=None)
     if key.subject is not None:
         _collect_garbage()
     return execution

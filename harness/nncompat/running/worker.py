@@ -8,13 +8,14 @@ import sys
 import threading
 import uuid
 from collections.abc import Callable
-from concurrent.futures import wait
+from concurrent.futures import Future
+from contextlib import suppress
 from multiprocessing.context import SpawnContext, SpawnProcess
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
-from pebble import ProcessExpired, ProcessPool
+from pebble import CONSTS, ProcessExpired, ProcessPool
 
 from nncompat import locations
 from nncompat.errors import UsageError, describe
@@ -43,6 +44,8 @@ _ALLOCATOR = [
 ]
 _DUMP = re.compile(r"^(?:Fatal Python error|Timeout \()", re.MULTILINE)
 _FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)
+
+CONSTS.sleep_unit = 0.02  # Closing a worker, or noticing its death, waits for the pool's next look.
 
 
 class Died(Exception):
@@ -79,6 +82,12 @@ class _Context(SpawnContext):
     Process = _Process
 
 
+def _is_done(future: Future[Any]) -> bool:
+    with suppress(TimeoutError):
+        future.exception(timeout=0.1)
+    return future.done()
+
+
 class Worker:
     """Serves one target and one of the user's modules: what is imported cannot be undone."""
 
@@ -109,7 +118,7 @@ class Worker:
         logged = self._log.stat().st_size
         future = self._pool.schedule(function, args, timeout=timeout)
         vanished = 0
-        while not wait([future], timeout=0.1).done:
+        while not _is_done(future):
             if self._stop.is_set():
                 raise Interrupted
             # The pool reports every death but an exit with code 0, given a moment.
