@@ -53,9 +53,9 @@ def time_peer_flatten(width: int, layers: int) -> float:
 
 
 def in_own_process(function: Callable[..., float], *args: Any) -> float:
-    """The fastest of four turns. On a virtual machine, the first waits for the host's memory."""
+    """The fastest of eight turns. On a virtual machine, the first few wait for memory."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return min(pool.starmap(function, [args] * 4))
+        return min(pool.starmap(function, [args] * 8))
 
 
 def flatten(size: int) -> Iterator[Row]:

@@ -1,85 +1,116 @@
 """The row about `check`, in training steps with AdamW on the model's own input."""
 
+import json
 import os
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 
 from _commands import NNCOMPAT, measure
+from nncompat.running.worker import _ALLOCATOR
 
 MODELS = Path(__file__).with_name("real_models.py")
 NAMES = "distilbert", "distilgpt2", "t5-small", "resnet-18", "resnet-18-large-input"
 TARGETS = "torch:cpu", "torch:cuda-sim"
+SETTLING = 5  # Seconds. A virtual machine hands out memory sooner if it was freed just now.
 
 LOADING = """
-import runpy, sys, time
+import json, runpy, sys, time
 import torch
 
 make = runpy.run_path(sys.argv[1])["pretrained"][sys.argv[2]]
 model, args, *kwargs = make()
+kwargs = kwargs[0] if kwargs else {}
 
-def loss():
-    output = model(*args, **(kwargs[0] if kwargs else {}))
+def loss(prepared=lambda x: x):
+    output = model(*map(prepared, args), **{name: prepared(x) for name, x in kwargs.items()})
     return (output if torch.is_tensor(output) else output[0]).sum()
 """
 STEP = f"""{LOADING}
 optimizer, times = torch.optim.AdamW(model.train().parameters()), []
-for _ in range(4):
+for _ in range(6):
     started = time.perf_counter()
     optimizer.zero_grad()
     loss().backward()
     optimizer.step()
     times.append(time.perf_counter() - started)
-print(min(times))
+print(min(times), len([*args, *kwargs.values()][0]))
 """
-PASSES = f"""{LOADING}
-threads, forward, backward = map(int, sys.argv[3:])
-torch.set_num_threads(threads)
-for number in range(forward):
-    value = loss()
-    if number < backward:
-        value.backward()
-"""
-COUNT = """
-import sys, torch, nncompat
+# What the cases ask of a large model: calls of its factory, and passes in some type and batch size.
+DEMANDS = """
+import json, sys, torch, nncompat
 
-class Counted(torch.nn.Linear):
+class Spy(torch.nn.Linear):
     def forward(self, x):
-        counts[0] += 1
         y = super().forward(x)
+        entry = dict(dtype=str(x.dtype)[6:], batch=len(x), training=self.training, backward=False)
+        sys.demands["passes"].append(entry)
         if y.requires_grad:
-            y.register_hook(lambda _: counts.__setitem__(1, counts[1] + 1))
+            y.register_hook(lambda _: entry.update(backward=True))
         return y
 
-counts = [0, 0]
-nncompat.check(lambda: (Counted(4, 4), (torch.randn(2, 4),)), targets=sys.argv[1])
-print(*counts)
+def make():
+    sys.demands["builds"].append(None)
+    return Spy(512, 512), (torch.arange(int(sys.argv[2]) * 512.0).view(-1, 512).sin(),)
+
+sys.demands = {"builds": [], "passes": []}  # In a global, it would stop the model being copied.
+nncompat.check(make, targets=sys.argv[1])
+print(json.dumps(sys.demands))
+"""
+BARE = f"""{LOADING}
+torch.set_num_threads(int(sys.argv[3]))
+demands = json.loads(sys.argv[4])
+for _ in demands["builds"][1:]:
+    make()
+for dtype in "float32", "float64", "float16", "bfloat16":
+    model.to(kind := getattr(torch, dtype))
+    for entry in (entry for entry in demands["passes"] if entry["dtype"] == dtype):
+        model.train(entry["training"])
+        value = loss(lambda x: (x.to(kind) if x.is_floating_point() else x)[: entry["batch"]])
+        if entry["backward"]:
+            value.backward()
+            model.zero_grad()
 """
 
 
 def check(folder: Path) -> None:
-    """One turn each. The limit is a script that builds the model once, and makes check's passes."""
+    """One turn each. The limit is a bare script that calls the factory and the model as often."""
 
     def python(source: str, *arguments: object) -> tuple[float, float, str]:
         return measure(folder, sys.executable, "-c", source, *arguments)
 
-    counts = {target: python(COUNT, target)[2].split() for target in TARGETS}
-    print(f"check (goal: 60 steps, and 2x a step's memory). Forward and backward passes: {counts}")
+    @cache
+    def demands(target: str, batch: str) -> str:
+        text = python(DEMANDS, target, batch)[2]
+        builds, passes = json.loads(text).values()
+        backward = sum(entry["backward"] for entry in passes)
+        counts = f"{len(builds)} builds, {len(passes)} forward and {backward} backward passes"
+        print(f"    ({target}, a batch of {batch}: {counts})")
+        return text
+
+    def bare(name: str, threads: int, asked: str) -> float:
+        command = sys.executable, "-c", BARE, MODELS, name, threads, asked
+        return measure(folder, "env", f"GLIBC_TUNABLES={':'.join(_ALLOCATOR)}", *command)[0]
+
+    print("check (goal: 60 steps, and 2x a step's memory)")
     for name in NAMES:
         _, step_memory, output = python(STEP, MODELS, name)
-        print(f"  {name}: a step takes {(step := float(output)):.2f} s")
+        seconds, batch = output.split()
+        print(f"  {name}: a step takes {(step := float(seconds)):.2f} s")
         for targets in TARGETS[:1], TARGETS:
             options = [f"--target={target}" for target in targets]
             model = f"{MODELS}:pretrained[{name}]"
+            asked = [demands(target, batch) for target in targets]
+            time.sleep(SETTLING)
             taken, memory, _ = measure(folder, NNCOMPAT, "check", *options, model)
+            time.sleep(SETTLING)
             threads = max(1, len(os.sched_getaffinity(0)) // len(targets))
             with ThreadPoolExecutor() as pool:
-                runs = [
-                    pool.submit(python, PASSES, MODELS, name, threads, *counts[t]) for t in targets
-                ]
-            limit = max(run.result()[0] for run in runs)
+                limit = max(pool.map(partial(bare, name, threads), asked))
             print(
-                f"    on {' and '.join(targets)}: {taken:.0f} s, {taken / step:.0f} steps "
+                f"    on {' and '.join(targets)}: {taken:.1f} s, {taken / step:.0f} steps "
                 f"(the limit: {limit / step:.0f}), {memory / step_memory:.1f}x the memory",
                 flush=True,
             )

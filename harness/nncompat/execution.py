@@ -19,6 +19,8 @@ from nncompat.results import Cell, Status
 from nncompat.targets import open_target
 from nncompat.trial import Stop, Trial
 
+_HIDDEN = "With other values in {} the model raises or gives NaN, so what that hides is not judged."
+
 
 class Execution(NamedTuple):
     cell: Cell
@@ -48,7 +50,10 @@ def execute(key: CellKey) -> Execution:
         if _may_be_due_to(liberties.taken, cell.status):
             cell = _call_case(key, trial := Trial(*setting, Liberties(liberties.wakes, ())))
         if trial.waking_did_harm:
+            caveat = _HIDDEN.format(trial.liberties.woken[0])
             cell = _call_case(key, trial := Trial(*setting, Liberties(False, ())))
+            if cell.status is Status.PASS:
+                cell.reason = f"{cell.reason}\n{caveat}".strip()
     cell.seconds = round(time.perf_counter() - started, 4)
     try:
         framework.verify()

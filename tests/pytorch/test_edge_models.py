@@ -285,6 +285,15 @@ def test_a_dummy_input_is_replaced_and_not_overwritten():
     assert (ones == 1).all()
 
 
+def test_a_constant_that_cannot_be_replaced_is_a_warning():
+    name = "a weight that must stay small"
+    results = nncompat.check(
+        lambda: (Model(name, **CORRECT[name].fields()), (randn(4, 6),)), targets="torch:cpu"
+    )
+    (warning,) = results.warnings
+    assert "With other values in g the model raises or gives NaN" in warning
+
+
 def test_layers_from_one_line_are_waived_one_by_one():
     def make():
         heads = nn.ModuleDict({key: nn.Linear(6, 6) for key in ("aux", "box", "main")})
