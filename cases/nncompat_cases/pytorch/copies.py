@@ -8,7 +8,6 @@ from typing import Any
 from nncompat import Trial
 from nncompat_cases import _sources
 from nncompat_cases._outputs import difference
-from nncompat_cases._shortcuts import ANY_SAMPLES
 from nncompat_cases._weights import disturb, train_step
 from nncompat_cases.copying import model_copies
 from nncompat_cases.numerics import gradients_are_finite
@@ -56,21 +55,21 @@ def _link_to(original: Any, twin: Any) -> str | None:
     "deepcopy does not copy what a closure refers to.",
     requires=[model_copies, evaluation_repeats],
     compares_outputs=True,
-    shortcuts=ANY_SAMPLES,
 )
 def copy_is_independent(trial: Trial) -> None:
     """A deep copy computes with its own weights, and with all of them."""
     example = build_module(trial)
     twin = example.on(trial.framework.clone(example.model))
     link = _link_to(example.model, twin.model)
-    for model in (example.model, twin.model):
-        disturb(trial, model)
-    expected = trial.outputs(example)
-    disturb(trial, example.model)
-    with trial.attempt("running a copy", **({"module": link} if link else {})):
-        found = difference(trial, trial.outputs(twin), expected)
-    message = f"once both have changed, the copy's output is not what its own weights give: {found}"
-    trial.expect(not found, message, module=link)
+    for stage in ("the original has changed", "both have changed"):
+        expected = trial.outputs(example)
+        disturb(trial, example.model)
+        with trial.attempt("running a copy", **({"module": link} if link else {})):
+            found = difference(trial, trial.outputs(twin), expected)
+        message = f"once {stage}, the copy's output is not what its own weights give: {found}"
+        if not trial.expect(not found, message, module=link):
+            break
+        disturb(trial, twin.model)
 
 
 @model_case(

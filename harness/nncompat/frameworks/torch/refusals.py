@@ -18,6 +18,7 @@ _PATTERNS = (
     r"Expected more than 1 spatial element when training",
     r"Attempted to use an uninitialized parameter",
     r"Serialization of parametrized modules is only supported through state_dict",
+    r"local object .*_add_module_to_qconfig_obs_ctr",  # A model that is prepared for quantisation.
     r"which does not have a __getstate__ method|ScriptModules cannot be (?:deepcopied|saved)",
     r"Calling (?:train|eval)\(\) is not supported yet|pickle .*_create_stateful_graph_module",
     r"Cannot set version_counter for inference tensor",  # A nested tensor.

@@ -159,7 +159,8 @@ def cast(example: Example, dtype: torch.dtype) -> Example:
     model, inputs = example.model, trees.input_tensors(example).values()
     if any(t.is_complex() for t in (*model.parameters(), *model.buffers(), *inputs)):
         raise NotApplicable("PyTorch's casts do not convert complex tensors to match")
-    if is_quantised(model):
+    is_fused = (type(m).__name__ == "FusedMovingAvgObsFakeQuantize" for m in model.modules())
+    if is_quantised(model) or any(is_fused):
         raise NotApplicable("PyTorch's quantised layers take only float32")
     if trees.has_module_input(example):
         raise NotApplicable("an argument is a module, which is not the model's to cast")
