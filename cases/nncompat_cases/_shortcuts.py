@@ -3,5 +3,7 @@
 from nncompat import Shortcut
 
 ANY_INSTANCE: tuple[Shortcut, ...] = ("copy",)
-# For a property of the model's structure, which no sample's values can break.
+# For a property of the path through the model, whatever the values.
 ANY_SAMPLES: tuple[Shortcut, ...] = ("copy", "two samples")
+# For a comparison of values, which a masked sample would pass whatever the model does.
+TYPICAL_SAMPLES: tuple[Shortcut, ...] = ("copy", "two typical samples")

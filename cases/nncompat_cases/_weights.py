@@ -1,6 +1,7 @@
 """Looking at a model's weights, in any framework."""
 
 from collections.abc import Callable, Mapping, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -104,7 +105,8 @@ def summarise(names: Sequence[str], most: int = 3) -> str:
 def disturb(trial: Trial, model: Any) -> None:
     """Change every weight, but mildly: a model may need some to stay positive, or ordered."""
     for weight in distinct(trial.framework.parameters(model)).values():
-        weight.mul_(0.875).add_(0.03125)
+        # The shift adds up over a row, and must not saturate a sigmoid or a softmax after it.
+        weight.mul_(0.875).add_(0.03125 / max(1, prod(weight.shape[1:])) ** 0.5)
 
 
 def compute_gradients(trial: Trial, *examples: Example) -> None:

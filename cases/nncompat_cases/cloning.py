@@ -9,7 +9,7 @@ from nncompat.reference.storage import Storage
 from nncompat_cases import _sources
 from nncompat_cases._clone_faults import step_copies_lose_storage, step_copies_stay_private
 from nncompat_cases._outputs import expect_equal, expect_same_outputs, precision
-from nncompat_cases._shortcuts import ANY_INSTANCE, ANY_SAMPLES
+from nncompat_cases._shortcuts import ANY_INSTANCE, ANY_SAMPLES, TYPICAL_SAMPLES
 from nncompat_cases._weights import (
     compute_gradients,
     descend,
@@ -61,7 +61,7 @@ def clone_then_flatten(trial: Trial) -> None:
     any_model=True,
     requires=[*FLATTENS, gradients_are_finite],
     fault=step_copies_lose_storage,
-    shortcuts=ANY_SAMPLES,
+    shortcuts=TYPICAL_SAMPLES,
 )
 def siamese_flatten(trial: Trial) -> None:
     """A model and its clone flatten together to one set of weights, and train."""
@@ -100,7 +100,7 @@ def siamese_flatten(trial: Trial) -> None:
     any_model=True,
     requires=[model_copies, copy_is_independent, gradients_are_finite],
     fault=step_copies_stay_private,
-    shortcuts=ANY_SAMPLES,
+    shortcuts=TYPICAL_SAMPLES,
 )
 def clone_shares_every_step(trial: Trial) -> None:
     """Every time step of a sharing clone uses the shared weights."""

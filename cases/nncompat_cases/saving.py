@@ -11,7 +11,7 @@ from nncompat.reference import Tensor, nn
 from nncompat.reference.backends.opencl import OpenCLBackend
 from nncompat_cases import _sources
 from nncompat_cases._outputs import expect_equal, expect_same_outputs, outputs_if_any, precision
-from nncompat_cases._shortcuts import ANY_SAMPLES
+from nncompat_cases._shortcuts import TYPICAL_SAMPLES
 from nncompat_cases._weights import (
     compute_gradients,
     descend,
@@ -53,7 +53,7 @@ def tensors_are_saved_alone() -> Iterator[None]:
     spoiled_by=[memory_is_initialised],  # Two outputs would then agree or not by chance.
     fault=tensors_are_saved_alone,
     compares_outputs=True,
-    shortcuts=ANY_SAMPLES,
+    shortcuts=TYPICAL_SAMPLES,
 )
 def save_and_load(trial: Trial) -> None:
     """The whole model can be saved, and comes back with the same values and the same ties."""
@@ -110,7 +110,7 @@ def _flat_step(trial: Trial, example: Example) -> Any:
     any_model=True,
     requires=[*FLATTENS, save_and_load, gradients_are_finite],
     fault=flatten_needs_masked_select,
-    shortcuts=ANY_SAMPLES,
+    shortcuts=TYPICAL_SAMPLES,
 )
 def flatten_after_save(trial: Trial) -> None:
     """A model that is trained, saved and flattened again trains on as if it had not been saved."""

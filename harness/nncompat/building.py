@@ -23,7 +23,7 @@ class _Known:
     reused: list[str] = field(default_factory=list)
     is_large: bool = False
     copy: Copier | None = None
-    can_cut: bool | None = None  # Not tried until a case asks, as it runs the model.
+    cuts: set[Shortcut] | None = None  # Not tried until a case asks, as it runs the model.
 
 
 @dataclass
@@ -33,7 +33,8 @@ class Liberties:
     wakes: bool
     shortcuts: Collection[Shortcut]
     woken: list[str] = field(default_factory=list)
-    taken: set[Shortcut] = field(default_factory=set)
+    has_copied: bool = False
+    has_cut: bool = False
 
 
 _known: WeakKeyDictionary[Subject, dict[Target, _Known]] = WeakKeyDictionary()
@@ -102,7 +103,7 @@ class Builder:
         known = self.known
         may_copy = "copy" in self._liberties.shortcuts and not variant
         if may_copy and known.copy and (example := known.copy()):
-            self._liberties.taken.add("copy")
+            self._liberties.has_copied = True
         else:
             example = self._call_factory(variant)
         if known.reused:  # Cases overwrite weights, and these are someone else's.
@@ -121,18 +122,17 @@ class Builder:
         reseed(self._framework, 0)
         return example
 
-    def _can_cut(self, example: Example) -> bool:
-        known = self.known
-        if known.is_large and known.can_cut is None:
-            self._liberties.taken.add("two samples")  # What the target sees now is not the case's.
-            known.can_cut = self._framework.can_cut(example, self._on_the_host)
-        return bool(known.can_cut)
+    def _may_cut(self, example: Example) -> bool:
+        known, wanted = self.known, set(self._liberties.shortcuts) - {"copy"}
+        if wanted and known.is_large and known.cuts is None:
+            known.cuts = self._framework.sound_cuts(example, self._on_the_host)
+            self._liberties.has_cut = True  # A finding may be from those calls, and not the case's.
+        return not wanted.isdisjoint(known.cuts or ())
 
     def build(self, variant: int, host: bool) -> Example:
         example = self._instance(variant)
         if self._liberties.wakes:  # Before a move, which unties weights that share memory.
             example, self._liberties.woken = self._framework.wake(example, variant)
-        if "two samples" in self._liberties.shortcuts and self._can_cut(example):
-            example = self._framework.cut(example)
-            self._liberties.taken.add("two samples")
+        if self._may_cut(example):
+            example, self._liberties.has_cut = self._framework.cut(example), True
         return self._framework.place(example, host)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from nncompat.subjects import Fixture
     from nncompat.trial import Trial
 
-Shortcut = Literal["copy", "two samples"]
+Shortcut = Literal["copy", "two samples", "two typical samples"]
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,8 @@ def case(
     the findings that give none of their own. If it `compares_outputs`, weights that start at zero
     and a dummy input get random values, or the outputs might agree whatever the model does.
     For a large model, `shortcuts` lets a build be a "copy" of an earlier one, and its batch just
-    "two samples". A case that then fails is run again without them.
+    "two samples" that take the batch's path, or "two typical samples", whose outputs show as much.
+    A case that then fails is run again without them.
     """
 
     def declare(function: Callable[[Trial], None]) -> Case:

@@ -12,7 +12,6 @@ import numpy as np
 
 from nncompat import locations
 from nncompat.building import Liberties
-from nncompat.catalog import Shortcut
 from nncompat.errors import NotApplicable, describe
 from nncompat.keys import CellKey
 from nncompat.results import Cell, Status
@@ -47,7 +46,7 @@ def execute(key: CellKey) -> Execution:
     liberties = Liberties(case.compares_outputs, case.shortcuts)
     with warnings.catch_warnings(action="ignore"):  # The caller's filters must change nothing.
         cell = _call_case(key, trial := Trial(*setting, liberties))
-        if _may_be_due_to(liberties.taken, cell.status):
+        if _may_come_from_a_shortcut(cell.status, trial):
             cell = _call_case(key, trial := Trial(*setting, Liberties(liberties.wakes, ())))
         if trial.waking_did_harm:
             caveat = _HIDDEN.format(trial.liberties.woken[0])
@@ -63,11 +62,11 @@ def execute(key: CellKey) -> Execution:
     return Execution(cell, error=trial.error, ran_through=cell.findings == framework.findings())
 
 
-def _may_be_due_to(shortcuts: set[Shortcut], status: Status) -> bool:
-    """No finding comes from a shortcut, and no case is `n/a` for want of samples."""
-    if status is Status.NOT_APPLICABLE:
-        return "two samples" in shortcuts
-    return bool(shortcuts) and status is not Status.PASS
+def _may_come_from_a_shortcut(status: Status, trial: Trial) -> bool:
+    """Anything but a pass may, unless the case itself has found a copy beside the point."""
+    is_beside_the_point = status is Status.NOT_APPLICABLE and trial.has_skipped
+    is_suspect = trial.liberties.has_cut or (trial.liberties.has_copied and not is_beside_the_point)
+    return is_suspect and status is not Status.PASS
 
 
 def _call_case(key: CellKey, trial: Trial) -> Cell:

@@ -28,7 +28,7 @@ KINDS = (
 )
 _OPTIONAL_METHODS = (
     *("take_process", "limit_threads", "findings", "unjudged", "caveats"),
-    *("wake", "peek", "extent", "zero_gradients", "is_large", "copier", "can_cut", "cut"),
+    *("wake", "peek", "extent", "zero_gradients", "is_large", "copier", "sound_cuts", "cut"),
 )
 
 

@@ -65,19 +65,20 @@ def choose_targets(patterns: Sequence[str], legacy: bool) -> list[Target]:
 
 
 @cache
-def _open(framework: str, backend: str) -> Framework | Unavailable:
+def _open(framework: str, backend: str) -> Framework | tuple[str, str]:
+    """Or the reason and the remedy. A cached exception would keep its callers' models alive."""
     try:
         return registry.frameworks()[framework](backend)
     except Unavailable as error:
-        return error
+        return error.reason, error.remedy
     except Exception as error:
-        return Unavailable(describe(error), f"Reinstall what {framework}:{backend} depends on.")
+        return describe(error), f"Reinstall what {framework}:{backend} depends on."
 
 
 def open_target(target: Target) -> Framework:
     opened = _open(target.framework, target.backend)
-    if isinstance(opened, Unavailable):
-        raise opened.with_traceback(None)
+    if isinstance(opened, tuple):
+        raise Unavailable(*opened)
     return opened
 
 

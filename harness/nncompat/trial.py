@@ -46,7 +46,7 @@ class Trial:
         self._case, self._subject, self._target, self._seed = case, subject, target, seed
         self._model: Any = None  # The first one built, in which module paths are looked up.
         self.liberties = liberties
-        self._has_run = self._is_unwell = False
+        self._has_run = self._is_unwell = self.has_skipped = False
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -113,6 +113,7 @@ class Trial:
     # Expectations
 
     def skip(self, reason: str) -> NoReturn:
+        self.has_skipped = True
         raise NotApplicable(reason)
 
     def expect(

@@ -3,12 +3,14 @@
 import pickle
 import random
 from dataclasses import dataclass
-from types import MappingProxyType
+from types import MappingProxyType, SimpleNamespace
 
 import numpy as np
 import pytest
 
 import nncompat
+from nncompat.frameworks.torch import TorchFramework
+from nncompat_cases._weights import disturb
 
 torch = pytest.importorskip("torch")
 nn, F, randn = torch.nn, torch.nn.functional, torch.randn
@@ -283,6 +285,33 @@ def test_a_dummy_input_is_replaced_and_not_overwritten():
     (finding,) = nncompat.check(lambda: (model(), (ones,)), keyword=MIXES).findings
     assert finding.fix.endswith("give random values to constants such as the input.")
     assert (ones == 1).all()
+
+
+class Actor(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.Linear(32, 256), nn.Linear(256, 256), nn.Linear(256, 4))
+        self.block = lambda h: self[1](h).relu()
+
+    def forward(self, x):
+        return self[2](self.block(self[0](x).relu())).tanh()
+
+
+def test_changed_weights_do_not_saturate_the_output():
+    (finding,) = nncompat.check(lambda: (Actor(), (randn(8, 32),)), keyword="copy-is").findings
+    assert finding.module == "block"
+    actor = Actor()
+    disturb(SimpleNamespace(framework=TorchFramework("cpu")), actor)
+    assert actor(randn(8, 32)).abs().max() < 0.99
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_model_that_is_prepared_for_quantisation_raises_no_alarm():
+    def make():
+        model = nn.Sequential(torch.ao.quantization.QuantStub(), nn.Linear(6, 6))
+        model.qconfig = torch.ao.quantization.get_default_qat_qconfig("x86")
+        return torch.ao.quantization.prepare_qat(model), (randn(4, 6),)
+
+    assert nncompat.check(make, targets="torch:cpu").findings == []
 
 
 def test_a_constant_that_cannot_be_replaced_is_a_warning():

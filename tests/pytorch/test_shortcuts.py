@@ -1,6 +1,7 @@
 """A large model is copied and its batch is cut, and no cell is any the wiser."""
 
 import copy
+import gc
 import sys
 import threading
 import weakref
@@ -22,7 +23,7 @@ nn, randn = torch.nn, torch.randn
 from nncompat.frameworks.torch import cutting, templates  # noqa: E402
 
 TARGET = "torch:cuda-sim" if torch.__version__ >= "2.5" else "torch:cpu"
-TABLE, SETTINGS, CACHE = torch.ones(6), SimpleNamespace(sizes=[6]), {}
+TABLE, COUNTS, SETTINGS, CACHE = torch.ones(6), np.zeros(2), SimpleNamespace(sizes=[6]), {}
 
 
 @lru_cache
@@ -116,17 +117,31 @@ def test_the_closures_and_hooks_of_a_copy_are_its_own():
     assert unused.report() == (unused, 0)
 
 
+def test_a_view_of_a_global_is_one_in_each_copy():
+    held = copier(holding(lambda net: TABLE[1:]))().model.held
+    assert held.data_ptr() == TABLE[1:].data_ptr()
+
+
+def test_a_buffer_of_a_copy_can_be_resized():
+    net = copier(lambda net: net.register_buffer("noise", torch.zeros(1 << 14)))().model
+    assert net.noise.resize_(1 << 15).fill_(1).sum() == 1 << 15
+
+
+def wide(net):
+    net.first = nn.Linear(128, 128)  # Large enough to be copied only on a write.
+
+
 WRITES = {
     "in place": lambda weight: weight.detach().mul_(2),
     "through data": lambda weight: weight.data[0].zero_(),
     "through NumPy": lambda weight: weight.detach().numpy().fill(0),
-    "as out": lambda weight: torch.ones(6, 6, out=weight.detach()),
+    "as out": lambda weight: torch.ones(128, 128, out=weight.detach()),
 }
 
 
 @pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
 def test_a_write_to_one_copy_reaches_no_other(write):
-    make, expected = copier(), build().model.first.weight
+    make, expected = copier(wide), build(wide).model.first.weight
     earlier, written = make().model, make().model
     write(written.first.weight)
     assert not written.first.weight.equal(expected)
@@ -145,7 +160,6 @@ UNCOPYABLE = {
     "a graph": holding(lambda net: net.first.weight * 2),
     "a gradient": lambda net: net.first.bias.sum().backward(),
     "a view of a weight": holding(lambda net: net.first.weight.detach()[0]),
-    "a view of a global": holding(lambda net: TABLE[1:]),
     "a tensor on an array": holding(array_and_tensor),
     "a view of an array": holding(lambda net: [array := np.ones(4), array[::2]]),
     "a lock": holding(lambda net: threading.Lock()),
@@ -167,6 +181,7 @@ def test_what_a_copy_would_lose_is_refused(change):
 OUTSIDE = {
     "a dict": lambda: CACHE.update({len(CACHE): None}),
     "a tensor": lambda: TABLE.mul_(1),
+    "an array": lambda: COUNTS.__iadd__(1),
     "a field of an object": lambda: SETTINGS.sizes.append(1),
     "a class attribute": lambda: setattr(Net, "calls", [1]),
     "a default argument": lambda: Net.remember(None, 1),
@@ -202,25 +217,54 @@ class Routed(nn.Module):
 class Function(nn.Module):
     def __init__(self, function):
         super().__init__()
-        self.forward = function
+        self.function, self.seen = function, []
+        self.register_buffer("total", torch.zeros(6))
+
+    def forward(self, *args):
+        return self.function(self, *args)
 
 
-@pytest.mark.parametrize(
-    ("make", "rows", "can_cut"),
-    [
-        (Net, 4, True),
-        (Net, 3, False),
-        (Routed, 4, False),
-        (lambda: Function(lambda x: x.reshape(4, 6)), 4, False),
-        (lambda: Function(lambda x: x[2:].mean(0)), 4, False),
-    ],
-    ids=["plain", "few samples", "a path for the second sample", "a fixed size", "NaN for two"],
-)
-def test_a_batch_is_cut_only_if_two_samples_take_its_path(make, rows, can_cut):
-    def example():
+def of(function):
+    return partial(Function, function)
+
+
+def normalised(*layers):
+    return lambda: nn.Sequential(*layers, nn.BatchNorm1d(2 if layers else 6))
+
+
+NONE, PATH, TYPICAL = set(), {"two samples"}, {"two samples", "two typical samples"}
+CUTS = {
+    "plain": (Net, TYPICAL),
+    "normalised maps": (normalised(nn.Unflatten(1, (2, 3))), TYPICAL),
+    "normalised vectors": (normalised(), PATH),
+    "a loss": (of(lambda m, x: x.sum()), PATH),
+    "a mask": (of(lambda m, x: x * (x < 2)), PATH),
+    "one output for both": (of(lambda m, x: (x - 1.5).abs()), PATH),
+    "steps in time": (of(lambda m, x: x.cumsum(0)), PATH),
+    "a path for the second sample": (Routed, NONE),
+    "a fixed size": (of(lambda m, x: x.reshape(4, 6)), NONE),
+    "NaN for two": (of(lambda m, x: x[2:].mean(0)), NONE),
+    "a buffer that it writes to": (of(lambda m, x: x + m.total.data.add_(x[1])), NONE),
+    "a list that it adds to": (of(lambda m, x: m.seen.append(len(x)) or x), NONE),
+    "a global that it adds to": (of(lambda m, x: CACHE.update({len(CACHE): None}) or x), NONE),
+}
+
+
+@pytest.mark.parametrize(("make", "expected"), CUTS.values(), ids=CUTS)
+def test_a_batch_is_cut_only_if_two_samples_show_as_much(make, expected):
+    def example(rows=4):
+        torch.manual_seed(0)
         return Example(make(), (torch.arange(float(rows)).expand(6, rows).t(),))
 
-    assert cutting.can_cut(example(), example) is can_cut
+    assert cutting.sound_cuts(example(), example) == expected
+    assert cutting.sound_cuts(example(3), example) == NONE
+
+
+def test_samples_with_labels_are_not_typical():
+    def example():
+        return Example(Function(lambda m, x, y: x * y), (randn(4, 6), torch.ones(4, 1)))
+
+    assert cutting.sound_cuts(example(), example) == PATH
 
 
 def test_a_cut_keeps_the_first_and_last_of_each_batched_input():
@@ -256,16 +300,39 @@ def test_a_large_model_is_built_a_few_times_and_mostly_run_on_two_samples():
     assert batches[2] > batches[8]
 
 
-class UnsavableAfterAPair(nn.Linear):
+class WrongInDoubleOnAPair(nn.Linear):
     def forward(self, x):
-        self.kept = (lambda: None) if len(x) == 2 else None
+        assert len(x) != 2 or x.dtype != torch.float64
         return super().forward(x)
 
 
 @pytest.mark.parametrize(("samples", "status"), [(8, "pass"), (2, "fail")])
 def test_what_fails_only_on_a_cut_batch_is_no_finding(samples, status):
-    found = cells(lambda: (UnsavableAfterAPair(512, 512), (randn(samples, 512),)))
-    assert found["save-and-load", TARGET][0] == status
+    found = cells(lambda: (WrongInDoubleOnAPair(512, 512), (randn(samples, 512),)))
+    assert found["runs-in-float64", TARGET][0] == status
+
+
+class PositivesOnly(nn.Linear):
+    def __init__(self):
+        super().__init__(512, 512)
+        self.anchor = randn(512)
+
+    def forward(self, x, labels):
+        return ((super().forward(x) - self.anchor.to(x)).square().mean(1) * labels).sum()
+
+
+def test_a_bug_that_only_the_middle_of_the_batch_shows_is_found():
+    found = cells(lambda: (PositivesOnly(), (randn(4, 512), torch.tensor([0, 1, 1, 0]))))
+    assert found["checkpoint-restores-the-model", TARGET][0] == "fail"
+
+
+def test_no_copy_outlives_a_check():
+    def weights():
+        gc.collect()
+        return sum(type(o) is torch.Tensor and o.numel() == 513 * 512 for o in gc.get_objects())
+
+    nncompat.check(lambda: nn.Linear(512, 513), keyword="model-builds")
+    assert weights() == 0
 
 
 def test_a_case_that_declares_no_shortcut_gets_the_factory_and_the_whole_batch(monkeypatch):

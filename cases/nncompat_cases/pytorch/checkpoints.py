@@ -7,7 +7,7 @@ from typing import Any
 from nncompat import Blame, Example, Trial
 from nncompat_cases import _sources
 from nncompat_cases._outputs import difference
-from nncompat_cases._shortcuts import ANY_SAMPLES
+from nncompat_cases._shortcuts import TYPICAL_SAMPLES
 from nncompat_cases._weights import train_step
 from nncompat_cases.numerics import gradients_are_finite
 from nncompat_cases.pytorch._changes import changed_attributes, fingerprints
@@ -82,7 +82,7 @@ def _unsaved(trial: Trial, state: Any, used: bool, expected: list[Any]) -> str |
     fix="Keep it in a persistent buffer (register_buffer), or recompute it from the saved weights.",
     requires=[gradients_are_finite],
     compares_outputs=True,
-    shortcuts=ANY_SAMPLES,
+    shortcuts=TYPICAL_SAMPLES,
 )
 def checkpoint_restores_the_model(trial: Trial) -> None:
     """A new instance that loads a trained model's state dict computes what that model does."""

@@ -8,6 +8,7 @@ from typing import Any
 from nncompat import Trial
 from nncompat_cases import _sources
 from nncompat_cases._outputs import difference
+from nncompat_cases._shortcuts import TYPICAL_SAMPLES
 from nncompat_cases._weights import disturb, train_step
 from nncompat_cases.copying import model_copies
 from nncompat_cases.numerics import gradients_are_finite
@@ -55,6 +56,7 @@ def _link_to(original: Any, twin: Any) -> str | None:
     "deepcopy does not copy what a closure refers to.",
     requires=[model_copies, evaluation_repeats],
     compares_outputs=True,
+    shortcuts=TYPICAL_SAMPLES,
 )
 def copy_is_independent(trial: Trial) -> None:
     """A deep copy computes with its own weights, and with all of them."""

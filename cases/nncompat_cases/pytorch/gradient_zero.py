@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from nncompat import Blame, Example, Trial
 from nncompat_cases import _sources
-from nncompat_cases._shortcuts import ANY_SAMPLES
+from nncompat_cases._shortcuts import TYPICAL_SAMPLES
 from nncompat_cases._weights import summarise, train_step
 from nncompat_cases.numerics import gradients_are_finite
 from nncompat_cases.pytorch._invented import vetted
@@ -83,7 +83,7 @@ def _starved_by(trial: Trial, example: Example, names: list[str]) -> tuple[Op | 
     fix="Give the operation a slope: a straight-through estimate for a rounding, another dimension "
     "for a softmax over one element, or a random start for one of two zero layers in series.",
     requires=[gradients_are_finite],
-    shortcuts=ANY_SAMPLES,
+    shortcuts=TYPICAL_SAMPLES,
 )
 def gradients_are_not_always_zero(trial: Trial) -> None:
     """No parameter's gradient is zero by construction. One that only starts at zero is fine."""

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from nncompat import Example, Trial, first_difference
 from nncompat_cases import _sources
 from nncompat_cases._outputs import Outputs, difference
-from nncompat_cases._shortcuts import ANY_SAMPLES
 from nncompat_cases._weights import disturb
 from nncompat_cases.pytorch._changes import changed_attributes, fingerprint, fingerprints
 from nncompat_cases.pytorch._invented import vetted
@@ -94,7 +93,6 @@ def _expect_no_stale_cache(trial: Trial, example: Example, expected: Outputs, cu
     fix="Key the cache on everything that it depends on, or compute the value on each call.",
     requires=[evaluation_repeats],
     compares_outputs=True,
-    shortcuts=ANY_SAMPLES,
 )
 def history_does_not_matter(trial: Trial) -> None:
     """In evaluation mode, an output does not depend on earlier inputs or earlier weights."""

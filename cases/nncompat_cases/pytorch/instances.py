@@ -8,7 +8,7 @@ from typing import Any
 from nncompat import Blame, Example, Trial
 from nncompat_cases import _sources
 from nncompat_cases._outputs import difference
-from nncompat_cases._shortcuts import ANY_SAMPLES
+from nncompat_cases._shortcuts import TYPICAL_SAMPLES
 from nncompat_cases._weights import summarise, train_step
 from nncompat_cases.numerics import gradients_are_finite
 from nncompat_cases.prerequisites import model_builds
@@ -99,7 +99,7 @@ def _write_outside(example: Example) -> Blame:
     fix="Create it in __init__: a class attribute or a default argument is made only once.",
     requires=[gradients_are_finite, evaluation_repeats],
     compares_outputs=True,
-    shortcuts=ANY_SAMPLES,
+    shortcuts=TYPICAL_SAMPLES,
 )
 def instances_are_independent(trial: Trial) -> None:
     """Training one instance of the model does not change another."""

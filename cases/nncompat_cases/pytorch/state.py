@@ -7,7 +7,7 @@ from typing import Any
 from nncompat import Blame, Example, Trial, first_difference
 from nncompat_cases import _sources
 from nncompat_cases._outputs import difference
-from nncompat_cases._shortcuts import ANY_SAMPLES
+from nncompat_cases._shortcuts import ANY_SAMPLES, TYPICAL_SAMPLES
 from nncompat_cases._weights import compute_gradients, train_step
 from nncompat_cases.numerics import gradients_are_finite, outputs_are_numbers
 from nncompat_cases.pytorch._changes import changed_attributes, fingerprints, writer_of
@@ -86,7 +86,7 @@ def inputs_are_left_alone(trial: Trial) -> None:
     fix="Change state only if self.training, and reset what belongs to one call at its start.",
     requires=[mode_is_the_callers],
     compares_outputs=True,
-    shortcuts=ANY_SAMPLES,
+    shortcuts=TYPICAL_SAMPLES,
 )
 def evaluation_repeats(trial: Trial) -> None:
     """In evaluation mode a call repeats, given the same seed, and moves no weight or buffer."""

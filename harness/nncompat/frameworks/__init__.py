@@ -12,6 +12,7 @@ from nncompat.errors import NotApplicable
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from nncompat.catalog import Shortcut
     from nncompat.locations import Blame, Location
     from nncompat.results import Finding
 
@@ -75,9 +76,9 @@ class Framework(Protocol):
         """Optional. A way to make instances that no case can tell from the factory's."""
         return None
 
-    def can_cut(self, example: Example, build: Callable[[], Example]) -> bool:
-        """Optional. Whether `cut` leaves out nothing that the model does. `build` is the host's."""
-        return False
+    def sound_cuts(self, example: Example, build: Callable[[], Example]) -> set[Shortcut]:
+        """Optional. The shortcuts that `cut` gives. `build` makes models to try it on."""
+        return set()
 
     def cut(self, example: Example) -> Example:
         """Optional. The example with two samples of its batch."""

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import torch
     from numpy.typing import NDArray
 
+    from nncompat.catalog import Shortcut
     from nncompat.frameworks.torch import (
         blame,
         calling,
@@ -100,8 +101,8 @@ class TorchFramework(Framework):
     def copier(self, first: Example, build_again: Callable[[], Example]) -> Copier | None:
         return templates.copier(first, build_again)
 
-    def can_cut(self, example: Example, build: Callable[[], Example]) -> bool:
-        return cutting.can_cut(example, build)
+    def sound_cuts(self, example: Example, build: Callable[[], Example]) -> set[Shortcut]:
+        return cutting.sound_cuts(example, build)
 
     def cut(self, example: Example) -> Example:
         return cutting.cut(example)

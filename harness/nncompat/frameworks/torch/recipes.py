@@ -10,7 +10,7 @@ import sys
 import types
 import weakref
 from collections import OrderedDict
-from collections.abc import Container
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from nncompat.frameworks.torch import trees
 _PICKLING = {"__reduce_ex__", "__reduce__", "__getstate__", "__setstate__"}
 _PICKLED_WHOLE = (torch.Size, torch.device, torch.Generator)
 _TRUSTED_PACKAGES = {*sys.stdlib_module_names, "numpy"}
+_LEAST_LAZY = 1 << 14
 _FUNCTION_FIELDS = "defaults", "kwdefaults", "dict", "module", "name", "qualname"
 
 
@@ -35,11 +36,16 @@ class Memory(NamedTuple):
     """All of a tensor's storage, as a vector."""
 
     values: Tensor
+    copy: Callable[[Tensor], Tensor]
 
-    def copied(self) -> Tensor:
-        # Most cases never write to the weights, and a lazy clone copies them only then.
-        is_lazy = self.values.is_cpu and hasattr(torch, "_lazy_clone")
-        return torch._lazy_clone(self.values) if is_lazy else self.values.clone()
+
+def _copier(tensor: Tensor) -> Callable[[Tensor], Tensor]:
+    """Most cases never write to the weights, and a lazy clone copies them only then.
+
+    Such a clone breaks if it is resized, as a buffer or a quantiser's small parameter may be.
+    """
+    is_weight = type(tensor) is nn.Parameter and tensor.numel() >= _LEAST_LAZY and tensor.is_cpu
+    return getattr(torch, "_lazy_clone", torch.clone) if is_weight else torch.clone
 
 
 class HookNumber(NamedTuple):
@@ -108,7 +114,7 @@ def _reduced_tensor(tensor: Tensor) -> tuple[Any, ...]:
     if not _is_only_data(tensor):
         raise Uncopyable
     size = tensor.untyped_storage().nbytes() // tensor.element_size()
-    memory = Memory(tensor.detach().as_strided([size], [1], 0))
+    memory = Memory(tensor.detach().as_strided([size], [1], 0), _copier(tensor))
     layout = tuple(tensor.shape), tensor.stride(), tensor.storage_offset()
     args = memory, layout, type(tensor) is nn.Parameter, tensor.requires_grad
     return _reduced(_new_tensor, args, __dict__=vars(tensor))
@@ -167,7 +173,7 @@ class _Maker(pickle.Unpickler):
         part = self.parts[index]
         if type(part) is HookNumber:
             return part.value
-        return part.copied() if type(part) is Memory else part
+        return part.copy(part.values) if type(part) is Memory else part
 
 
 def recipe_of(value: Any, outside: Container[int]) -> Recipe:

@@ -11,6 +11,7 @@ from logging import Logger
 from types import FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -19,6 +20,7 @@ from nncompat import locations
 _CONTAINERS = (dict, list, set, deque, tuple)
 _DEPTH = 3  # Reaches a cache in a default argument of a method.
 _MOST_ITEMS = 64  # Of one container. A data set is not read through.
+_MOST_ELEMENTS = 1 << 16  # Of an array, which has no count of its writes.
 
 
 def _modes() -> list[object]:
@@ -62,6 +64,8 @@ def _extent(value: Any) -> int:
         return int(value.cache_info().currsize)
     if issubclass(kind, torch.Tensor):
         return 0 if value.is_inference() else int(value._version)
+    if kind is np.ndarray and value.size <= _MOST_ELEMENTS:
+        return hash(value.tobytes())
     return len(value) if issubclass(kind, _CONTAINERS) else 0
 
 

@@ -5,13 +5,14 @@ If two builds are alike and change nothing around them, a third would be alike t
 
 import gc
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from types import FunctionType, ModuleType
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from nncompat.frameworks import Copier, Example
 from nncompat.frameworks.torch import calling, origins
@@ -45,7 +46,7 @@ def _reachable(root: Any) -> dict[int, Any]:
 def _are_alike(ours: Any, theirs: Any) -> bool:
     if type(ours) is type(theirs) is Memory:
         a, b = ours.values, theirs.values
-        return (a.dtype, a.device) == (b.dtype, b.device) and torch.equal(a, b)
+        return (a.dtype, a.device) == (b.dtype, b.device) and (a.is_set_to(b) or torch.equal(a, b))
     return ours is theirs or (type(ours) is type(theirs) and type(ours) in (str, HookNumber))
 
 
@@ -56,16 +57,32 @@ def _match(first: Recipe, second: Recipe) -> bool:
     return is_same_text and all(map(_are_alike, first.parts, second.parts))
 
 
-def _blocks(recipe: Recipe) -> Iterator[tuple[int, int]]:
-    """The address and the length of each block of numbers."""
-    tensors = (part.values for part in recipe.parts if type(part) is Memory)
-    yield from ((t.data_ptr(), t.numel() * t.element_size()) for t in tensors)
-    yield from ((array.ctypes.data, array.nbytes) for array in recipe.arrays)
+def _block(values: Tensor) -> tuple[int, int]:
+    return values.data_ptr(), values.numel() * values.element_size()
 
 
-def _share_memory(*recipes: Recipe) -> bool:
-    blocks = sorted(block for recipe in recipes for block in _blocks(recipe) if block[1])
-    return any(start + size > later for (start, size), (later, _) in pairwise(blocks))
+def _outside_blocks(first: Recipe, second: Recipe) -> set[tuple[int, int]]:
+    """The memory that both builds view, as an input does that is a slice of a data set."""
+    pairs = zip(first.parts, second.parts, strict=True)
+    blocks = ((_block(a.values), _block(b.values)) for a, b in pairs if type(a) is Memory)
+    return {ours for ours, theirs in blocks if ours == theirs and ours[1]}
+
+
+def _share_memory(recipes: list[Recipe], outside: set[tuple[int, int]]) -> bool:
+    tensors = (part.values for each in recipes for part in each.parts if type(part) is Memory)
+    arrays = ((array.ctypes.data, array.nbytes) for each in recipes for array in each.arrays)
+    blocks = sorted([*outside, *arrays, *filterfalse(outside.__contains__, map(_block, tensors))])
+    filled = (block for block in blocks if block[1])
+    return any(start + size > later for (start, size), (later, _) in pairwise(filled))
+
+
+def _kept(part: Any, outside: set[tuple[int, int]]) -> Any:
+    """A part as the template holds it. A build's own memory may be a file's, or be written to."""
+    if type(part) is not Memory:
+        return part
+    if _block(part.values) in outside:
+        return Memory(part.values, Tensor.detach)
+    return Memory(part.values.clone(), part.copy)
 
 
 class _Template:
@@ -73,10 +90,11 @@ class _Template:
         ours, theirs = _reachable(first), _reachable(second)
         outside = ours.keys() & theirs.keys()
         recipe, other = recipe_of(first, outside), recipe_of(second, outside)
-        if not _match(recipe, other) or _share_memory(recipe, other):
+        blocks = _outside_blocks(recipe, other)
+        if not _match(recipe, other) or _share_memory([recipe, other], blocks):
             raise Uncopyable
-        own = [Memory(p.values.clone()) if type(p) is Memory else p for p in recipe.parts]
-        self._recipe, self._surroundings = Recipe(recipe.steps, own, []), surroundings
+        self._recipe = Recipe(recipe.steps, [_kept(part, blocks) for part in recipe.parts], [])
+        self._surroundings = surroundings
         self._give_origins = origins.carrier(calling.as_module(first.model))
         if not _match(recipe, recipe_of(self._recipe.make(), outside)):
             raise Uncopyable
