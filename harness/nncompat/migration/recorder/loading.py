@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from . import discards
 from .rewriting import Rewriter
 from .sites import Table
 
@@ -54,7 +55,8 @@ class Loader:
             limit = sys.getrecursionlimit()
             sys.setrecursionlimit(limit + 20000)  # A long sum is a deep tree.
             try:
-                tree.body = Rewriter(self._table, number, self._looks).block(tree.body)
+                read_later = discards.read_later(tree) if re.search(rb"\b_\b", source) else set()
+                tree.body = Rewriter(self._table, number, self._looks, read_later).block(tree.body)
                 self._compiled[path, source] = compile(tree, path, "exec", dont_inherit=True)
             finally:
                 sys.setrecursionlimit(limit)

@@ -35,8 +35,9 @@ _SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
 class Rewriter:
     """Makes new nodes, as the old ones stay in use for the runs that are not looked at."""
 
-    def __init__(self, table: Table, file: int, looks: int) -> None:
+    def __init__(self, table: Table, file: int, looks: int, read_later: "set[ast.AST]") -> None:
         self._table, self._file, self._looks = table, file, looks
+        self._read_later = read_later  # The assignments that use `_` as any other name.
         self._guard = -1
 
     def block(self, statements: Any) -> Any:
@@ -101,7 +102,8 @@ class Rewriter:
                 self._target(each) if isinstance(each, ast.Subscript) else each
                 for each in node.targets
             ]
-            new.value = self._expression(node.value, syntax.unpacked(node.targets))
+            wanted = None if node in self._read_later else syntax.unpacked(node.targets)
+            new.value = self._expression(node.value, wanted)
         elif node.value is not None:
             new.value = self._expression(node.value, () if isinstance(node, ast.Expr) else None)
         return new
