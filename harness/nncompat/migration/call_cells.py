@@ -26,7 +26,7 @@ _NOW = {
     "view": "gives views that may not be changed",
 }
 _JUDGED = ". The recorded calls that use it are judged with that"
-_KINDS = {"raises": "api", "mask": "dtype", "eps": "value", "side effect": "value"}
+_KINDS = {"raises": "api", "mask": "dtype", "eps": "value", "side effect": "value", "branch": "api"}
 
 
 def cells(
@@ -86,7 +86,8 @@ class _Writer:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         self._calls = {call.id: call for call in recording.manifest.calls}
-        origins = (t.origin for call in self._calls.values() for t in call.tensors if t.origin)
+        worked = [call for call in self._calls.values() if not call.raised]
+        origins = (t.origin for call in worked for t in call.tensors if t.origin)
         self._used = {_site(self._calls[made]) for made, _ in origins if made in self._calls}
 
     def finding(self, call: schema.Call, problem: Problem, verdict: Verdict) -> Finding | None:

@@ -67,6 +67,10 @@ class _Judge:
         call, verdict = self.call, Verdict()
         carried = carrying.received(call, known)
         off_gpu = devices.used_gpu(call) and not bench.is_gpu
+        if call.raised and off_gpu:
+            return Verdict(unjudged="it raised on a GPU, whose errors are its own", judged=False)
+        if call.raised and not devices.used_gpu(call):
+            bench = bench.host()
         trial, problems = self._best(bench.but(carried=carried), off_gpu, verdict)
         if off_gpu and not carried and (why := devices.only_a_gpu_can(trial.outcome.error)):
             return Verdict(unjudged=why, judged=False)

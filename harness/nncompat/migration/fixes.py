@@ -30,6 +30,8 @@ _OLD_EPS = (
     'For the old steps, set each group\'s "eps" to eps / (1 - beta2 ** t) ** 0.5 before step t, '
     "counted from 1."
 )
+_NO_ERROR = "If the code relies on that error, test for the condition itself before the call."
+_OTHER_ERROR = "Name the new error in the except clause that should handle it."
 _TIES = "Ties, and NaN, are settled in another way. If it matters which one wins, break the tie."
 # What only a run can show, so that no rule of `scan` has it. By the last part of a name.
 _IF_IT_DIFFERS = {
@@ -77,6 +79,8 @@ def fix(call: schema.Call, problem: Problem) -> str:
     cause, operation = problem.cause, call.operation
     api = operation.removesuffix(".forward").removesuffix(".step")
     name = api.rpartition(".")[2].rstrip("_")
+    if problem.kind == "branch" and not cause:
+        return _NO_ERROR if problem.text.startswith("now succeeds") else _OTHER_ERROR
     if cause or problem.kind == "mask":
         return _BY_CAUSE[cause.kind if cause else "mask"]
     if problem.kind == "eps":

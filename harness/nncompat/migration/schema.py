@@ -90,6 +90,21 @@ class Result(_Data):
     text: str | None = None  # Of a plain value.
 
 
+class Clause(_Data):
+    """An `except` clause, or a `contextlib.suppress`."""
+
+    types: list[str]
+    catches: bool
+
+
+class Raised(_Data):
+    """An error that the script survived."""
+
+    type: str
+    message: str
+    routes: list[list[Clause]]  # The clauses that it met in turn, for each way that it went.
+
+
 class Call(_Data):
     id: Index
     operation: str
@@ -110,6 +125,7 @@ class Call(_Data):
     cleared: list[Index] = []  # The weights that have had no gradient since `zero_grad`.
     stepped: list[Index] = []  # Those that an optimizer moved before its backward pass.
     stepped_at: tuple[Index, Index] | None = None
+    raised: Raised | None = None  # Then it has no results.
 
 
 class Event(_Data):

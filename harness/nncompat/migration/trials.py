@@ -8,7 +8,7 @@ import msgspec
 import torch
 
 from nncompat.errors import UsageError, describe
-from nncompat.migration import adam, choices, devices, differences, rounding, schema
+from nncompat.migration import adam, branches, choices, devices, differences, rounding, schema
 from nncompat.migration.benches import TargetBench
 from nncompat.migration.differences import Pair, Seen
 from nncompat.migration.leeway import Leeway
@@ -36,6 +36,8 @@ class Trial:
     def problems(self) -> list[Problem]:
         """The first of each kind."""
         error, found = self.outcome.error, {}
+        if self._call.raised and self.outcome.stage != "build":
+            return list(filter(None, [branches.problem(self._call, error)]))
         if error and self.outcome.stage != "backward":
             return [Problem("raises", f"now raises {describe(error, 400)}")]
         if error:

@@ -26,7 +26,9 @@ class Carried(NamedTuple):
 
 class Problem(NamedTuple):
     # A "mask" has only become bool, which matters or not by what is done with it.
-    kind: Literal["raises", "shape", "dtype", "value", "gradient", "mask", "eps", "side effect"]
+    kind: Literal[
+        "raises", "shape", "dtype", "value", "gradient", "mask", "eps", "side effect", "branch"
+    ]
     text: str
     cause: Cause | None = None  # Unless the call itself has changed.
     harmless: bool = False  # It is shown, and does not fail.

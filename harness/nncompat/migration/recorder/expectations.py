@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from . import tensors
+from .catching import class_name
 from .exercise import exercise
 from .rebuild import Bench
 from .snapshot import numpy_types
@@ -70,6 +71,14 @@ def expect(call: Any, store: Store) -> None:
         node = call["tensors"][position]
         if not tensor.is_sparse and _differ(tensor, bench.load(node)):
             call["changes"][str(position)] = kept(tensor, store, most=most)
+
+
+def expect_error(call: Any, store: Store) -> None:
+    """Make sure that the error which the script caught comes of the call's arguments."""
+    call.update(no_backward=True, results={}, gradients={}, changes={})
+    outcome, expected = exercise(call, Bench(store.read)), call["raised"]["type"]
+    if outcome.stage != "call" or class_name(type(outcome.error)) != expected:
+        raise Unrecordable(f"it raised {expected}, and does not when run alone")
 
 
 def _differ(one: Any, other: Any) -> bool:

@@ -49,6 +49,7 @@ class Hooks:
     def install(self) -> None:
         for name in ("looks", "enter", "callee", "operand", "holder", "truth", "attribute"):
             setattr(builtins, f"{PREFIX}{name}__", getattr(self, name))
+        setattr(builtins, f"{PREFIX}clause__", self._journal.catching.clause)
         turns = Turns(self.looks)
         for name in ("looked_at", "remaining"):
             setattr(builtins, f"{PREFIX}{name}__", getattr(turns, name))
@@ -151,8 +152,13 @@ class Hooks:
 
     def _call_unlisted(*given: Any, **kwargs: Any) -> Any:
         self, site, name, function, owner, *args = given
-        result = function(*args, **kwargs)
         inputs = [each for each in (owner, *args) if isinstance(each, torch.Tensor)]
+        try:
+            result = function(*args, **kwargs)
+        except Exception:
+            if inputs:
+                self._journal.skip(site, name, "it raised, and replay may not call it")
+            raise
         gives_tensors = any(map(torch.is_tensor, flatten(result).values()))
         computes = inputs or gives_tensors or "_foreach_" in name
         computes = computes or name.endswith(".lr_scheduler.step")

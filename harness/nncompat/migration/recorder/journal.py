@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from . import overlaps, precision
+from .catching import Catching, description
 from .exercise import flatten
 from .sites import Site, Table
 from .snapshot import Snapshot, numpy_types
@@ -19,11 +20,13 @@ LOOKS = 24  # Runs of a line that are looked at, after the last one that brought
 _SIGNATURES = 128  # Kinds of call that one site may keep: a loop over layers makes many.
 # Calls kept of each kind, by the most elements that they take. A first input is often all zeros.
 _REPEATS = ((256, 4), (1 << 14, 2))
+_FAILURES = 8  # Calls of one site that may raise without taking the place of one that works.
 
 
 class Journal:
     def __init__(self, table: Table, store: Store) -> None:
         self.table, self.store = table, store
+        self.catching = Catching(table)
         self.calls: list[Any] = []
         self.skipped: dict[tuple[int, int, str], str] = {}
         self.on_result: Any = None  # Told of each kept call, its inputs and its results.
@@ -40,13 +43,20 @@ class Journal:
         """Call `function`, which is the operation `name` or its method on `owner`."""
         if self.table.is_idle(site) or not self.active:
             return function(*args, **kwargs)
-        call, inputs = self.look(site, name, args if owner is None else (owner, *args), kwargs)
+        given, kept_before = args if owner is None else (owner, *args), site.kept.copy()
+        call, inputs = self.look(site, name, given, kwargs)
         try:
             result = function(*args, **kwargs)
-        except Exception:
-            if inputs is not None:  # The script expects it to fail, or is about to end.
+        except Exception as error:  # The script expects it to fail, or is about to end.
+            if inputs is not None:
                 call["dropped"] = True
+                site.failures += 1
+                if site.failures <= _FAILURES:
+                    site.kept = kept_before
+            self._keep_error(site, name, given, kwargs, error)
             raise
+        if call is not None and call.get("dropped"):
+            self.skip(site, name, "it raised too often before it worked")
         if call is not None:
             results = {path: v for path, v in flatten(result).items() if torch.is_tensor(v)}
             for path, tensor in results.items():
@@ -54,13 +64,26 @@ class Journal:
             self.on_result(call, inputs or [], list(results.values()))
         return result
 
-    def look(self, site: Site, name: str, args: Any, kwargs: Any, cleared: Any = ()) -> Any:
+    def _keep_error(self, site: Site, name: str, args: Any, kwargs: Any, error: Exception) -> None:
+        """As a kind of its own, since the values that raise may come after many that do not."""
+        try:
+            raised = description(error)
+        except Exception as reason:
+            self.skip(site, name, str(reason)[:200])
+            return
+        call, _ = self.look(site, name, args, kwargs, raised=raised["type"])
+        if call is not None:
+            self.catching.follow(error, call.setdefault("raised", raised))
+
+    def look(
+        self, site: Site, name: str, args: Any, kwargs: Any, cleared: Any = (), raised: str = ""
+    ) -> Any:
         """The call as it is kept, and its tensors; or an earlier call of its kind, and None."""
         with self._lock:
             try:
                 traits = self._traits((args, kwargs), 0)
                 modes = torch.is_grad_enabled(), *precision.autocast_state().items()
-                signature = name, traits, modes, len(cleared)
+                signature = name, traits, modes, len(cleared), raised
                 last, count, most = site.kept.get(signature, (None, 0, 1))
                 if count >= most:
                     return last, None

@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
-from .expectations import expect
+from .catching import caught_routes
+from .expectations import expect, expect_error
 from .journal import Journal
-from .sites import Table
+from .sites import CLAUSES, Table
 
 
 def of(journal: Journal, entered: "set[int]") -> "dict[str, Any]":
@@ -29,7 +30,12 @@ def _completed(journal: Journal) -> "list[Any]":
     calls = []
     for call in journal.calls:
         try:
-            if not call.get("dropped"):
+            if "raised" in call:
+                call["raised"]["routes"] = caught_routes(call["raised"])
+                if call["raised"]["routes"]:
+                    expect_error(call, journal.store)
+                    calls.append(call)
+            elif not call.get("dropped"):
                 expect(call, journal.store)
                 calls.append(call)
         except Exception as error:
@@ -40,7 +46,7 @@ def _completed(journal: Journal) -> "list[Any]":
 def _files(table: Table, entered: "set[int]") -> "list[Any]":
     ran = {table.guards[guard] for guard in entered}
     files = [{"name": each["name"], "ran": [], "not_run": []} for each in table.files]
-    for file, line in sorted(set(table.guards[1:])):
+    for file, line in sorted(set(table.guards[CLAUSES + 1 :])):
         if not table.files[file]["library"]:
             files[file]["ran" if (file, line) in ran else "not_run"].append(line)
     return files

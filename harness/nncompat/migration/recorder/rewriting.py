@@ -16,7 +16,7 @@ import re
 from typing import Any
 
 from . import loops, syntax
-from .sites import Site, Table
+from .sites import CLAUSES, Site, Table
 
 _ATTRIBUTES = ("data", "grad", "T")
 _OPERATORS = {
@@ -54,6 +54,11 @@ class Rewriter:
             new.test = self._guarded(node.test, self._truth)
         elif isinstance(node, ast.For):
             new.iter = self._guarded(node.iter, self._expression)
+        elif isinstance(node, ast.ExceptHandler):
+            at = syntax.position(node)
+            kinds = node.type or ast.Name("BaseException", syntax.LOAD, **at)
+            watched = syntax.hook("clause", at, kinds)
+            new.type = ast.IfExp(syntax.looks(CLAUSES, at), watched, kinds, **at)
         if isinstance(node, (ast.For, ast.While)):
             return loops.split(node, new)
         decorators = getattr(node, "decorator_list", ())

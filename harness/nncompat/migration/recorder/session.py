@@ -14,7 +14,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from . import factories, manifest, precision
+from . import catching, factories, manifest, precision
 from .hooks import Hooks
 from .journal import LOOKS, Journal
 from .loading import Loader
@@ -33,8 +33,6 @@ class Session:
     def __init__(self, job: Any) -> None:
         self._job, self._process = job, os.getpid()
         self._table, self._store = Table(), Store(job["budget"])
-        self._table.guards.append((-1, 0))  # That of the sites that no rewritten code has.
-        self._table.looks.append(0)
         self._journal, self._loader = Journal(self._table, self._store), Loader(self._table, LOOKS)
         self._training = Training(self._journal, self._loader, job["steps"], self._stop)
         self._models = Models(self._journal)
@@ -49,7 +47,7 @@ class Session:
         raise _Enough
 
     def run(self) -> None:
-        for part in (self._hooks, self._loader, self._training):
+        for part in (self._hooks, self._loader, self._training, self._journal.catching):
             part.install()
         # These cannot be imported at exit, where PyTorch may yet ask for them.
         for pool in ("thread", "process"):
@@ -71,6 +69,7 @@ class Session:
         except BaseException as error:
             if os.getpid() != self._process:
                 raise
+            catching.ends_script(error)
             self._failure = "" if self._stopped else _failure(error)
         threads = [each for each in threading.enumerate() if not each.daemon]
         if self._stopped and len(threads) > 1:  # They would wait for the loop for ever.

@@ -4,6 +4,9 @@ import collections
 from typing import Any
 
 _MASKS_ONLY = -1  # In place of a number of looks.
+CLAUSES = (
+    1  # The guard of all `except` clauses. Guard 0 is of the sites that no rewritten code has.
+)
 
 
 class Site:
@@ -14,6 +17,7 @@ class Site:
         self.wanted = wanted  # The positions in its result that the code takes, if not all.
         self.kept: dict[Any, Any] = {}  # By signature: the last call, their number, its limit.
         self.makes_masks = False
+        self.failures = 0  # Calls that were kept, and then raised.
 
 
 class _Looks(list):  # type: ignore[type-arg]  # No subscript before Python 3.9.
@@ -28,8 +32,8 @@ class Table:
     def __init__(self) -> None:
         self.files: list[dict[str, Any]] = []
         self.sites: list[Site] = []
-        self.guards: list[tuple[int, int]] = []  # The file and the line of each.
-        self.looks: list[int] = _Looks()  # By guard, how many more runs will be looked at.
+        self.guards: list[tuple[int, int]] = [(-1, 0)] * 2  # The file and the line of each.
+        self.looks: list[int] = _Looks([0, 0])  # By guard, how many more runs will be looked at.
         # Where a mask came from must never be lost, so these guards stay open for its sites.
         self.with_masks: set[int] = set()
 
