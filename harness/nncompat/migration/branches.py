@@ -9,7 +9,8 @@ from nncompat.migration.verdicts import Problem
 
 # How a release says that it has no such signature, option, kernel or mix of types.
 _LACKS_FEATURE = re.compile(
-    r"^(Type|Attribute|NotImplemented|Import|ModuleNotFound)Error:|not (yet |currently )?implemented"
+    r"^(Type|Attribute|NotImplemented|Import|ModuleNotFound)Error:"
+    r"|not (yet |currently )?implemented"
     r"|(not|n't|only|no longer) (\w+ )?support|unsupported|not a valid value|not compiled"
     r"|expected\b.*\b(d?type|\w+Tensor)\b.*\bbut (got|found)",
     re.IGNORECASE,

@@ -53,7 +53,7 @@ class Catching:
                 self._meet(error, manager._exceptions)
             return plain(manager, kind, error, traceback)
 
-        contextlib.suppress.__exit__ = leave  # type: ignore[assignment]
+        contextlib.suppress.__exit__ = leave  # type: ignore[method-assign]
 
     def follow(self, error: BaseException, raised: Any) -> None:
         raised["routes"].append(vars(error).setdefault(_ROUTE, {"clauses": []}))
