@@ -26,7 +26,14 @@ _NOW = {
     "view": "gives views that may not be changed",
 }
 _JUDGED = ". The recorded calls that use it are judged with that"
-_KINDS = {"raises": "api", "mask": "dtype", "eps": "value", "side effect": "value", "branch": "api"}
+_KINDS = {
+    "raises": "api",
+    "mask": "dtype",
+    "eps": "value",
+    "side effect": "value",
+    "branch": "api",
+    "conjugate": "gradient",
+}
 
 
 def cells(
@@ -47,11 +54,12 @@ def cells(
         elif verdict.judged_gradients:
             counts[call.file, GRADIENTS] += 1
         for problem in verdict.problems:
-            key = call.file, GRADIENTS if problem.kind == "gradient" else own
+            key = call.file, GRADIENTS if problem.kind in ("gradient", "conjugate") else own
             counts[key] += key not in counts
             if finding := writer.finding(call, problem, verdict):
                 # These are told once for a file, with their other lines.
-                is_routine = problem.kind == "eps" or (problem.kind == "mask" and finding.advisory)
+                is_routine = problem.kind in ("eps", "conjugate")
+                is_routine |= problem.kind == "mask" and finding.advisory
                 cause = (
                     problem.kind if is_routine else (call.line, call.operation),
                     finding.advisory,
@@ -59,8 +67,9 @@ def cells(
                 found[key].setdefault(cause, {}).setdefault(call.line, finding)
     for file, case in sorted(counts, key=lambda key: (key[0], list(CASES).index(key[1]))):
         causes = found[file, case]
-        if ("eps", False) in causes:
-            causes.pop(("eps", True), None)
+        for kind in ("eps", "conjugate"):
+            if (kind, False) in causes:
+                causes.pop((kind, True), None)
         findings = list(map(_as_one, causes.values()))
         failed = any(finding.fails for finding in findings)
         yield Cell(

@@ -32,6 +32,10 @@ _OLD_EPS = (
 )
 _NO_ERROR = "If the code relies on that error, test for the condition itself before the call."
 _OTHER_ERROR = "Name the new error in the except clause that should handle it."
+_CONJUGATE = (
+    "Add or remove .conj() wherever the code reads or supplies a complex gradient: .grad, a hook, "
+    "autograd.grad, the argument of backward(), or a Function's backward."
+)
 _TIES = "Ties, and NaN, are settled in another way. If it matters which one wins, break the tie."
 # What only a run can show, so that no rule of `scan` has it. By the last part of a name.
 _IF_IT_DIFFERS = {
@@ -83,6 +87,8 @@ def fix(call: schema.Call, problem: Problem) -> str:
         return _NO_ERROR if problem.text.startswith("now succeeds") else _OTHER_ERROR
     if cause or problem.kind == "mask":
         return _BY_CAUSE[cause.kind if cause else "mask"]
+    if problem.kind == "conjugate":
+        return _CONJUGATE
     if problem.kind == "eps":
         return f"Nothing is needed. {_OLD_EPS}" if problem.harmless else _OLD_EPS
     if call.stepped and problem.kind == "raises":

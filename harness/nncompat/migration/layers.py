@@ -53,6 +53,7 @@ class Comparing(passes.Pass):
         self._read, self._isolated, self._jiggles = read, isolated, jiggles
         self._expected = {(e.layer, e.run, e.path): e.value for e in recorded.events}
         self.allows_autocast = recorded.allows_autocast
+        self.imaginary = recorded.imaginary
         self.through = precision.coarsest(event.value.dtype for event in recorded.events)
         self.sightings: dict[Key, Sighting] = {}
         self.gradients: Mapping[str, torch.Tensor] = {}

@@ -44,7 +44,7 @@ def beyond_noise(pair: Pair, other: Seen | None) -> Difference | None:
 
 def _are_floats(*values: Seen) -> bool:
     return all(
-        each.values is not None and each.values.dtype.kind == "f" and each.shape == values[0].shape
+        each.values is not None and each.values.dtype.kind in "fc" and each.shape == values[0].shape
         for each in values
     )
 
@@ -59,6 +59,9 @@ def _far_apart(one: Seen, other: Seen) -> NDArray[np.bool_]:
 
 def jiggled(tensor: torch.Tensor) -> torch.Tensor:
     """Moved by a rounding or two. Equal values stay equal, and round ones stay as they are."""
+    if tensor.is_complex() and not tensor.is_sparse:
+        parts = torch.view_as_real(tensor.resolve_conj())
+        return torch.view_as_complex(jiggled(parts).contiguous())
     if not tensor.is_floating_point() or tensor.is_sparse or tensor.element_size() not in _BITS:
         return tensor
     bits = tensor.view(_BITS[tensor.element_size()])

@@ -119,6 +119,8 @@ class Call(_Data):
     random: bool = False
     no_grad: bool = False
     no_backward: bool = False
+    # The old release's convention. Without one, `gradients` come from the real results alone.
+    complex_gradients: Literal["plain", "conjugate"] | None = None
     default_dtype: Literal["float16", "bfloat16", "float32", "float64"] = "float32"
     autocast: dict[Literal["cpu", "cuda"], Literal["float16", "bfloat16", "float32"]] = {}
     wanted: list[int] | None = None  # The positions in its result that the code takes.
@@ -141,6 +143,7 @@ class Pass(_Data):
     mode: Literal["evaluation", "training"]
     problem: str = ""
     allows_autocast: bool = True  # As in format 1, where a model's own code could switch it on.
+    imaginary: bool = False  # Whether the backward pass began at imaginary parts too.
     events: list[Event] = []
     runs: dict[str, Index] = {}
     first_random: str | None = None  # By then it has drawn a number that has no stand-in.

@@ -8,7 +8,16 @@ import msgspec
 import torch
 
 from nncompat.errors import UsageError, describe
-from nncompat.migration import adam, branches, choices, devices, differences, rounding, schema
+from nncompat.migration import (
+    adam,
+    branches,
+    choices,
+    complex_gradients,
+    devices,
+    differences,
+    rounding,
+    schema,
+)
 from nncompat.migration.benches import TargetBench
 from nncompat.migration.differences import Pair, Seen
 from nncompat.migration.leeway import Leeway
@@ -59,6 +68,9 @@ class Trial:
                 continue
             if difference and (problem := self._problem(pair, difference)):
                 found.setdefault(problem.kind, problem)
+        if self.judged_gradients and (convention := complex_gradients.convention(self._call)):
+            found[convention.kind] = convention
+        self.unjudged = self.unjudged or complex_gradients.gap(self._call)
         if found.keys() & {"value", "shape", "dtype"}:
             self.judged_gradients &= not found.pop("gradient", None)  # It follows from that.
         if "value" in found and adam.is_step(self._call.operation) and not self.bench.has_old_eps:
@@ -153,6 +165,8 @@ class Trial:
             gradient = torch.zeros(result.shape) if gradient is None else gradient
             new, old = self._seen(gradient, result.most, result.dtype), self._old(result)
             new.type = old.type
+            if call.complex_gradients == "conjugate" and old.values is not None:
+                old.values = old.values.conj()
             name = f"the gradient for {call.tensors[index].label}"
             yield Pair("gradient", name, new, old, result.most)
         # Older recordings hold no gradient of a ranking of tiles.

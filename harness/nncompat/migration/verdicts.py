@@ -27,7 +27,16 @@ class Carried(NamedTuple):
 class Problem(NamedTuple):
     # A "mask" has only become bool, which matters or not by what is done with it.
     kind: Literal[
-        "raises", "shape", "dtype", "value", "gradient", "mask", "eps", "side effect", "branch"
+        "raises",
+        "shape",
+        "dtype",
+        "value",
+        "gradient",
+        "mask",
+        "eps",
+        "side effect",
+        "branch",
+        "conjugate",
     ]
     text: str
     cause: Cause | None = None  # Unless the call itself has changed.

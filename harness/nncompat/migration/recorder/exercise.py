@@ -14,6 +14,7 @@ from .snapshot import numpy_types
 
 _SCHEDULE = 100  # Steps for which a scheduler's rates are compared.
 _ITEMS = 64  # Of a long result, such as that of `split` or `tolist`, so many parts are compared.
+_ANY_PHASE = ("svd", "eig", "eigh", "symeig")  # Each complex vector that they give may be turned.
 
 
 class Outcome:
@@ -141,7 +142,9 @@ def _gradients(call: Any, values: Values, outcome: Outcome) -> "dict[str, Any]":
     outputs = [each for each in produced if torch.is_tensor(each) and each.requires_grad]
     if not call.get("gradients"):  # Otherwise what made a copy may now return its argument.
         outputs = [each for each in outputs if each.grad_fn is not None]
-    outputs = [each for each in outputs if each.dtype.is_floating_point and not each.is_sparse]
+    if not call.get("complex_gradients"):
+        outputs = [each for each in outputs if each.dtype.is_floating_point]
+    outputs = [each for each in outputs if not each.is_sparse]
     wanted = [index for index, leaf in enumerate(values.leaves) if leaf.requires_grad]
     if not (outputs and wanted):
         return {}
@@ -150,6 +153,13 @@ def _gradients(call: Any, values: Values, outcome: Outcome) -> "dict[str, Any]":
         weight.grad = torch.zeros_like(weight)
         torch.optim.SGD([weight], lr=1).step()
     inputs = [values.leaves[index] for index in wanted]
-    directions = [tensors.direction(each) for each in outputs]
+    directions = [_direction(call["operation"], each) for each in outputs]
     found = torch.autograd.grad(outputs, inputs, directions, allow_unused=True)
     return {str(wanted[i]): each for i, each in enumerate(found) if each is not None}
+
+
+def _direction(operation: str, output: Any) -> Any:
+    if tensors.is_complex(output) and operation.rpartition(".")[2] in _ANY_PHASE:
+        # That of a loss on magnitudes. One that depends on the phase has no gradient.
+        return tensors.direction(output) * output.detach()
+    return tensors.direction(output, imaginary=True)

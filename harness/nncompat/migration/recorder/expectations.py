@@ -51,7 +51,14 @@ def _has_no_values(call: Any) -> bool:
 def expect(call: Any, store: Store) -> None:
     """Run the call on its recorded inputs, and add what it did."""
     bench = Bench(store.read)
+    call["complex_gradients"] = "conjugate" if tensors.CONJUGATES_GRADIENTS else "plain"
     outcome = exercise(call, bench)
+    values = [*outcome.inputs, *outcome.results.values()]
+    if not any(torch.is_tensor(each) and tensors.is_complex(each) for each in values):
+        del call["complex_gradients"]
+    elif outcome.stage == "backward":  # Its real results may have a derivative all the same.
+        del call["complex_gradients"]
+        outcome = exercise(call, bench)
     if outcome.stage == "backward":  # It has no derivative, and the script asked for none.
         call["no_backward"] = True
     elif outcome.error:

@@ -132,6 +132,7 @@ class Models:
         return {
             "mode": mode,
             "allows_autocast": run.allows_autocast,
+            "imaginary": run.imaginary,
             "events": run.events,
             "runs": dict(run.runs),
             "first_random": run.first_random,

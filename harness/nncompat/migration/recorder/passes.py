@@ -42,6 +42,7 @@ class Pass:
         self.first_random: str | None = None  # No value after this layer means anything.
         self.draws = Draws()
         self.allows_autocast = False  # Its casts differ by device, and would hide small changes.
+        self.imaginary = True  # Whether the imaginary part of an output has a gradient too.
 
     def see(self, layer: str, run: int, side: str, value: Any) -> Any:
         """`side` is "input", "output" or BUFFER. The whole model is the layer ""."""
@@ -91,7 +92,7 @@ class Pass:
             return {}
         for _, tensor in wanted:
             tensor.grad = None
-        directions = [tensors.direction(each) for each in outputs]
+        directions = [tensors.direction(each, self.imaginary) for each in outputs]
         for index, each in enumerate(outputs):  # A masked logit is in no loss.
             directions[index].masked_fill_(each.detach().abs() == float("inf"), 0)
         torch.autograd.backward(outputs, directions)

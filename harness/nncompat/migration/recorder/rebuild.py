@@ -78,7 +78,9 @@ class Values:
         self.tensors = list(self.leaves)
         for index, node in enumerate(nodes):
             leaf = self.leaves[index]
-            if node.get("requires_grad") and leaf.dtype.is_floating_point | _is_complex(leaf):
+            if node.get("requires_grad") and leaf.dtype.is_floating_point | tensors.is_complex(
+                leaf
+            ):
                 leaf.requires_grad_()
                 if node.get("computed"):
                     self.tensors[index] = bench.compute(leaf, node)
@@ -140,10 +142,6 @@ class Values:
         """The tensors as they are, where a layer has put another in the place of a buffer too."""
         held = {index: getattr(*place) for index, place in self._buffers.items()}
         return [held.get(index, tensor) for index, tensor in enumerate(self.tensors)]
-
-
-def _is_complex(tensor: Any) -> bool:
-    return bool(getattr(tensor.dtype, "is_complex", False))
 
 
 def _optimizer(kind: Any, parts: Any) -> Any:

@@ -10,6 +10,12 @@ import torch
 
 SAMPLE = 16381  # Elements that stand for a large tensor. A prime, so that tiles meet no row twice.
 WHOLE_RESULT = 1 << 16  # A result with more elements is compared at about this many of them.
+# Before 1.7, each gradient of a complex tensor was the conjugate of what it is since.
+CONJUGATES_GRADIENTS = str(torch.__version__).split(".")[:2] in (["1", "5"], ["1", "6"])
+
+
+def is_complex(tensor: Any) -> bool:
+    return bool(getattr(tensor.dtype, "is_complex", False))
 
 
 def dtype_name(tensor: Any) -> str:
@@ -78,9 +84,17 @@ def with_strides(tensor: Any, strides: Any) -> Any:
     return memory.as_strided(shape, packed)
 
 
-def direction(tensor: Any) -> Any:
+def direction(tensor: Any, imaginary: bool = False) -> Any:
     """Fixed, arbitrary values to start a backward pass from. A seed would not fix them."""
-    return tiled(_pattern(), tensor.shape).to(tensor.device, tensor.dtype).clone()
+    pattern = _complex_pattern() if imaginary and is_complex(tensor) else _pattern()
+    return tiled(pattern, tensor.shape).to(tensor.device, tensor.dtype).clone()
+
+
+def _complex_pattern() -> Any:
+    """It stands for the same real loss under either convention."""
+    parts = _pattern().repeat(2).view(-1, 2)
+    parts[:, 1] *= -1 if CONJUGATES_GRADIENTS else 1
+    return from_bytes(to_bytes(parts), "complex64")
 
 
 @functools.lru_cache(maxsize=1)  # noqa: UP033, RUF100 (`cache` needs Python 3.9)
