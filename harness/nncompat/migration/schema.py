@@ -90,6 +90,21 @@ class Result(_Data):
     text: str | None = None  # Of a plain value.
 
 
+class Clause(_Data):
+    """An `except` clause, or a `contextlib.suppress`."""
+
+    types: list[str]
+    catches: bool
+
+
+class Raised(_Data):
+    """An error that the script survived."""
+
+    type: str
+    message: str
+    routes: list[list[Clause]]  # The clauses that it met in turn, for each way that it went.
+
+
 class Call(_Data):
     id: Index
     operation: str
@@ -104,12 +119,15 @@ class Call(_Data):
     random: bool = False
     no_grad: bool = False
     no_backward: bool = False
+    # The old release's convention. Without one, `gradients` come from the real results alone.
+    complex_gradients: Literal["plain", "conjugate"] | None = None
     default_dtype: Literal["float16", "bfloat16", "float32", "float64"] = "float32"
     autocast: dict[Literal["cpu", "cuda"], Literal["float16", "bfloat16", "float32"]] = {}
     wanted: list[int] | None = None  # The positions in its result that the code takes.
     cleared: list[Index] = []  # The weights that have had no gradient since `zero_grad`.
     stepped: list[Index] = []  # Those that an optimizer moved before its backward pass.
     stepped_at: tuple[Index, Index] | None = None
+    raised: Raised | None = None  # Then it has no results.
 
 
 class Event(_Data):
@@ -125,6 +143,7 @@ class Pass(_Data):
     mode: Literal["evaluation", "training"]
     problem: str = ""
     allows_autocast: bool = True  # As in format 1, where a model's own code could switch it on.
+    imaginary: bool = False  # Whether the backward pass began at imaginary parts too.
     events: list[Event] = []
     runs: dict[str, Index] = {}
     first_random: str | None = None  # By then it has drawn a number that has no stand-in.

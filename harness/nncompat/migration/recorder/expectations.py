@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from . import tensors
+from .catching import class_name
 from .exercise import exercise
 from .rebuild import Bench
 from .snapshot import numpy_types
@@ -50,7 +51,14 @@ def _has_no_values(call: Any) -> bool:
 def expect(call: Any, store: Store) -> None:
     """Run the call on its recorded inputs, and add what it did."""
     bench = Bench(store.read)
+    call["complex_gradients"] = "conjugate" if tensors.CONJUGATES_GRADIENTS else "plain"
     outcome = exercise(call, bench)
+    values = [*outcome.inputs, *outcome.results.values()]
+    if not any(torch.is_tensor(each) and tensors.is_complex(each) for each in values):
+        del call["complex_gradients"]
+    elif outcome.stage == "backward":  # Its real results may have a derivative all the same.
+        del call["complex_gradients"]
+        outcome = exercise(call, bench)
     if outcome.stage == "backward":  # It has no derivative, and the script asked for none.
         call["no_backward"] = True
     elif outcome.error:
@@ -70,6 +78,14 @@ def expect(call: Any, store: Store) -> None:
         node = call["tensors"][position]
         if not tensor.is_sparse and _differ(tensor, bench.load(node)):
             call["changes"][str(position)] = kept(tensor, store, most=most)
+
+
+def expect_error(call: Any, store: Store) -> None:
+    """Make sure that the error which the script caught comes of the call's arguments."""
+    call.update(no_backward=True, results={}, gradients={}, changes={})
+    outcome, expected = exercise(call, Bench(store.read)), call["raised"]["type"]
+    if outcome.stage != "call" or class_name(type(outcome.error)) != expected:
+        raise Unrecordable(f"it raised {expected}, and does not when run alone")
 
 
 def _differ(one: Any, other: Any) -> bool:
