@@ -1,16 +1,16 @@
 """Gradients through complex results, under both conventions."""
 
 import sys
-from pathlib import Path
 
 import pytest
 
 from nncompat.migration.recording import Recording
+from support import DATA
 
 pytestmark = pytest.mark.usefixtures("torch")
 
 # `nncompat record main.py` under PyTorch 1.6.0 and Python 3.7, with `leaf.py` beside it.
-OLD = Path(__file__).with_name("complex-1.6.0.rec")
+OLD = DATA / "formats" / "recording-3.rec"
 MAIN = """\
 import torch, leaf
 pairs = torch.tensor([[1.0, 2], [3, -1]], requires_grad=True)
@@ -21,6 +21,8 @@ LEAF = """\
 import torch
 z = torch.tensor([1 + 2j, 3j], dtype=torch.complex64, requires_grad=True)
 z.view(2, 1)
+try: torch.ones(2).view(3)
+except RuntimeError: pass
 """
 FACTORS = """\
 import torch
@@ -45,6 +47,15 @@ def judged(recording, call):
 
     trial = Trial(call, recording, TargetBench(recording.read, torch.device("cpu")))
     return [each.kind for each in trial.problems()], trial.unjudged
+
+
+def test_format_3_opens():
+    recording = Recording(OLD)
+    recording.check()
+    assert recording.manifest.format == 3
+    assert [call.raised.type for call in recording.manifest.calls if call.raised] == [
+        "RuntimeError"
+    ]
 
 
 def test_the_old_convention_fails_only_for_a_complex_leaf(project):

@@ -48,7 +48,7 @@ OBJECT = {"is": "object", "name": "torch.hub.load", "parts": {"is": "dict", "ite
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda m, c: m.update(format=3), "upgrade nncompat"),
+        (lambda m, c: m.update(format=4), "upgrade nncompat"),
         (lambda m, c: c.update(operation="os.getcwd"), "does not allow"),
         (lambda m, c: c.update(operation="torch.save"), "does not allow"),
         (lambda m, c: c["args"].update(items=[OBJECT]), "does not allow"),

@@ -68,7 +68,7 @@ class Recording:
         with self._archive.open(MANIFEST) as entry:
             text = entry.read(MAX_MANIFEST + 1)
         _require(len(text) <= MAX_MANIFEST, f"its manifest is over {MAX_MANIFEST >> 20} MiB")
-        if (version := msgspec.json.decode(text, type=_Header).format) not in (1, FORMAT):
+        if not 1 <= (version := msgspec.json.decode(text, type=_Header).format) <= FORMAT:
             raise UsageError(f"{self.path} has format {version}; upgrade nncompat to read it")
         return msgspec.json.decode(text, type=schema.Manifest)
 

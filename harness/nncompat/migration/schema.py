@@ -1,4 +1,4 @@
-"""The manifest of a recording in format 1 or 2. The recorder writes it; `recording` checks it."""
+"""The manifest of a recording in formats 1 to 3. The recorder writes it; `recording` checks it."""
 
 from typing import Annotated, Literal
 

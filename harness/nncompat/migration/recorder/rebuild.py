@@ -78,9 +78,8 @@ class Values:
         self.tensors = list(self.leaves)
         for index, node in enumerate(nodes):
             leaf = self.leaves[index]
-            if node.get("requires_grad") and leaf.dtype.is_floating_point | tensors.is_complex(
-                leaf
-            ):
+            is_inexact = leaf.dtype.is_floating_point or tensors.is_complex(leaf)
+            if node.get("requires_grad") and is_inexact:
                 leaf.requires_grad_()
                 if node.get("computed"):
                     self.tensors[index] = bench.compute(leaf, node)

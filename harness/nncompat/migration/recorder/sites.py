@@ -4,9 +4,8 @@ import collections
 from typing import Any
 
 _MASKS_ONLY = -1  # In place of a number of looks.
-CLAUSES = (
-    1  # The guard of all `except` clauses. Guard 0 is of the sites that no rewritten code has.
-)
+# The guard of all `except` clauses. Guard 0 is of the sites that no rewritten code has.
+CLAUSES = 1
 
 
 class Site:

@@ -8,7 +8,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "recording.json"
 MAX_ELEMENTS = 1 << 31
 WIDTHS = {
