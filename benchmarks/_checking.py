@@ -38,35 +38,62 @@ for _ in range(6):
     times.append(time.perf_counter() - started)
 print(min(times), len([*args, *kwargs.values()][0]))
 """
-# What the cases ask of a large model: calls of its factory, and passes in some type and batch size.
+# What the cases ask of PyTorch for a large model with a batch of this size.
 DEMANDS = """
-import json, sys, torch, nncompat
+import collections, json, sys, torch, nncompat
+from nncompat.frameworks.torch import TorchFramework
+
+# In a global, these would stop the model being copied.
+sys.counts, sys.passes = collections.Counter(), []
 
 class Spy(torch.nn.Linear):
     def forward(self, x):
         y = super().forward(x)
         entry = dict(dtype=str(x.dtype)[6:], batch=len(x), training=self.training, backward=False)
-        sys.demands["passes"].append(entry)
+        sys.passes.append(entry)
         if y.requires_grad:
             y.register_hook(lambda _: entry.update(backward=True))
         return y
 
-def make():
-    sys.demands["builds"].append(None)
-    return Spy(512, 512), (torch.arange(int(sys.argv[2]) * 512.0).view(-1, 512).sin(),)
+def counted(name, function):
+    def call(*args, **kwargs):
+        sys.counts[name] += "share" not in kwargs
+        return function(*args, **kwargs)
+    return call
 
-sys.demands = {"builds": [], "passes": []}  # In a global, it would stop the model being copied.
-nncompat.check(make, targets=sys.argv[1])
-print(json.dumps(sys.demands))
+def make():
+    return Spy(512, 512), (torch.randn(int(sys.argv[2]), 512),)
+
+torch.save = counted("save", torch.save)
+for name in "clone", "flatten":
+    setattr(TorchFramework, name, counted(name, getattr(TorchFramework, name)))
+nncompat.check(counted("build", make), targets=sys.argv[1])
+print(json.dumps([sys.counts, sys.passes]))
 """
+# The same in plain PyTorch, on one model, with no update, no comparison and no half precision.
 BARE = f"""{LOADING}
+import copy, io
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+
+def save():
+    torch.save(model, file := io.BytesIO())
+    file.seek(0)
+    torch.load(file, weights_only=False)
+
+@torch.no_grad()
+def flatten():
+    vector_to_parameters(parameters_to_vector(model.parameters()), model.parameters())
+
 torch.set_num_threads(int(sys.argv[3]))
-demands = json.loads(sys.argv[4])
-for _ in demands["builds"][1:]:
-    make()
-for dtype in "float32", "float64", "float16", "bfloat16":
+counts, passes = json.loads(sys.argv[4])
+counts["build"] -= 1
+operations = dict(build=make, clone=lambda: copy.deepcopy(model), save=save, flatten=flatten)
+for name, operation in operations.items():
+    for _ in range(counts[name]):
+        operation()
+for dtype in "float32", "float64":
     model.to(kind := getattr(torch, dtype))
-    for entry in (entry for entry in demands["passes"] if entry["dtype"] == dtype):
+    for entry in (entry for entry in passes if entry["dtype"] == dtype):
         model.train(entry["training"])
         value = loss(lambda x: (x.to(kind) if x.is_floating_point() else x)[: entry["batch"]])
         if entry["backward"]:
@@ -76,7 +103,7 @@ for dtype in "float32", "float64", "float16", "bfloat16":
 
 
 def check(folder: Path) -> None:
-    """One turn each. The limit is a bare script that calls the factory and the model as often."""
+    """One turn each. The limit is a bare script with the operations that the cases ask for."""
 
     def python(source: str, *arguments: object) -> tuple[float, float, str]:
         return measure(folder, sys.executable, "-c", source, *arguments)
@@ -84,10 +111,11 @@ def check(folder: Path) -> None:
     @cache
     def demands(target: str, batch: str) -> str:
         text = python(DEMANDS, target, batch)[2]
-        builds, passes = json.loads(text).values()
+        counts, passes = json.loads(text)
         backward = sum(entry["backward"] for entry in passes)
-        counts = f"{len(builds)} builds, {len(passes)} forward and {backward} backward passes"
-        print(f"    ({target}, a batch of {batch}: {counts})")
+        print(
+            f"    ({target}, a batch of {batch}: {counts}, {len(passes)} forward, {backward} back)"
+        )
         return text
 
     def bare(name: str, threads: int, asked: str) -> float:

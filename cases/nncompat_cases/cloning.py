@@ -78,11 +78,12 @@ def siamese_flatten(trial: Trial) -> None:
     trial.expect(together == alone, f"the pair has {together} weights, and one model {alone}")
 
     compute_gradients(trial, example, twin)
+    vectors = framework.flatten(pair)  # First, as the rest fits in the memory that this frees.
     before = snapshot(trial, weights_of(trial, example.model))
     steps = peek(trial, distinct(framework.gradients(example.model)))
     rate = safe_rate(*steps.values())
     expected = {name: before.pop(name) - steps.pop(name) * rate for name in list(steps)}
-    descend(*framework.flatten(pair), rate)
+    descend(*vectors, rate)
     for which, model in zip(("model", "clone"), pair, strict=True):
         after = peek(trial, weights_of(trial, model))
         after = {name: after[name] for name in expected}
