@@ -101,9 +101,9 @@ class Builder:
 
     def _instance(self, variant: int) -> Example:
         known = self.known
-        may_copy = "copy" in self._liberties.shortcuts and not variant
-        if may_copy and known.copy and (example := known.copy()):
+        if known.copy and "copy" in self._liberties.shortcuts and not variant:
             self._liberties.has_copied = True
+            example = known.copy(self._call_factory)
         else:
             example = self._call_factory(variant)
         if known.reused:  # Cases overwrite weights, and these are someone else's.

@@ -70,7 +70,17 @@ def build(change=None):
 
 
 def copier(change=None):
-    return templates.copier(build(change), partial(build, change))
+    """Makes copies, and gives None where the factory is called."""
+    factory = partial(build, change)
+    if (instance := templates.copier(factory(), factory)) is None:
+        return None
+
+    def make():
+        built = []
+        example = instance(lambda: built.append(factory()) or built[0])
+        return None if built else example
+
+    return make
 
 
 def fields(net):
@@ -168,8 +178,6 @@ UNCOPYABLE = {
     "a lazy layer": holding(lambda net: nn.LazyLinear(2)),
     "an identity": holding(id),
     "an unseeded draw": holding(lambda net: torch.tensor(np.random.default_rng().random())),
-    "a global that each build grows": lambda net: CACHE.update({len(CACHE): None}),
-    "a class attribute that each build sets": lambda net: setattr(Net, "calls", [0]),
 }
 
 
@@ -190,18 +198,29 @@ OUTSIDE = {
 
 
 @pytest.mark.parametrize("change", OUTSIDE.values(), ids=OUTSIDE)
-def test_there_is_no_copy_once_something_has_changed_that_a_factory_may_reset(change):
+def test_the_factory_is_called_once_after_a_change_that_it_may_reset(change):
     make = copier()
     assert make() is not None
     change()
-    assert make() is None
+    assert [make() is None for _ in range(3)] == [True, False, False]
+
+
+@pytest.mark.parametrize("change", OUTSIDE.values(), ids=OUTSIDE)
+def test_a_factory_that_changes_something_is_always_called(change):
+    make = copier(lambda net: change())
+    assert [make() for _ in range(3)] == [None] * 3
+
+
+def test_a_factory_that_reads_what_has_changed_is_called_from_then_on():
+    make = copier(holding(lambda net: len(CACHE)))
+    CACHE[len(CACHE)] = None
+    assert [make() for _ in range(3)] == [None] * 3
 
 
 def test_there_is_no_copy_in_another_mode():
     make = copier()
     with torch.no_grad():
         assert make() is None
-    assert make() is not None
 
 
 class Routed(nn.Module):

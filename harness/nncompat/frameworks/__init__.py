@@ -37,7 +37,7 @@ class Example:
         return Example(model, self.args, self.kwargs)
 
 
-Copier = Callable[[], Example | None]  # None at a moment when the factory has to be called.
+Copier = Callable[[Callable[[], Example]], Example]  # It is given the factory, to fall back on.
 
 
 class Framework(Protocol):

@@ -43,9 +43,10 @@ def _copier(tensor: Tensor) -> Callable[[Tensor], Tensor]:
     """Most cases never write to the weights, and a lazy clone copies them only then.
 
     Such a clone breaks if it is resized, as a buffer or a quantiser's small parameter may be.
+    It is private, and not tested here on earlier releases.
     """
     is_weight = type(tensor) is nn.Parameter and tensor.numel() >= _LEAST_LAZY and tensor.is_cpu
-    return getattr(torch, "_lazy_clone", torch.clone) if is_weight else torch.clone
+    return torch._lazy_clone if is_weight and torch.__version__ >= "2.5" else torch.clone
 
 
 class HookNumber(NamedTuple):

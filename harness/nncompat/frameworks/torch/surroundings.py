@@ -70,7 +70,7 @@ def _extent(value: Any) -> int:
 
 
 class Surroundings:
-    """As they are now: the project's modules in some depth, and the model's installed ones."""
+    """As last noted: the project's modules in some depth, and the model's installed ones."""
 
     def __init__(self, model: nn.Module) -> None:
         modules = dict(sys.modules)
@@ -79,6 +79,9 @@ class Surroundings:
         own = [kind for kind in classes if not kind.__module__.startswith("torch.")]
         homes = {kind.__module__ for kind in own} & modules.keys()
         self._shallow = [*own, *(modules[name] for name in homes)]
+        self.note()
+
+    def note(self) -> None:
         self._state, self._values = self._read()  # Kept alive, so that their ids stay theirs.
 
     def _watched(self) -> Iterator[Any]:

@@ -87,6 +87,7 @@ def _kept(part: Any, outside: set[tuple[int, int]]) -> Any:
 
 class _Template:
     def __init__(self, first: Example, second: Example, surroundings: Surroundings) -> None:
+        self._surroundings, self._is_settled = surroundings, surroundings.are_unchanged()
         ours, theirs = _reachable(first), _reachable(second)
         outside = ours.keys() & theirs.keys()
         recipe, other = recipe_of(first, outside), recipe_of(second, outside)
@@ -94,24 +95,31 @@ class _Template:
         if not _match(recipe, other) or _share_memory([recipe, other], blocks):
             raise Uncopyable
         self._recipe = Recipe(recipe.steps, [_kept(part, blocks) for part in recipe.parts], [])
-        self._surroundings = surroundings
         self._give_origins = origins.carrier(calling.as_module(first.model))
-        if not _match(recipe, recipe_of(self._recipe.make(), outside)):
+        if not self._describes(self._recipe.make()):
             raise Uncopyable
 
-    def copy(self) -> Example | None:
-        """None if a call of the factory might now give something else."""
-        if not self._surroundings.are_unchanged():
-            return None
-        example: Example = self._recipe.make()
-        self._give_origins(calling.as_module(example.model))
+    def _describes(self, example: Example) -> bool:
+        with suppress(Exception):
+            return _match(self._recipe, recipe_of(example, set(map(id, self._recipe.parts))))
+        return False
+
+    def instance(self, build: Callable[[], Example]) -> Example:
+        if self._is_settled and self._surroundings.are_unchanged():
+            example: Example = self._recipe.make()
+            self._give_origins(calling.as_module(example.model))
+            return example
+        # The factory may reset what has changed, or read it. If it does neither, copies go on.
+        self._is_settled = False
+        self._surroundings.note()
+        example = build()
+        self._is_settled = self._surroundings.are_unchanged() and self._describes(example)
         return example
 
 
 def copier(first: Example, build_again: Callable[[], Example]) -> Copier | None:
     surroundings = Surroundings(calling.as_module(first.model))
     second = build_again()
-    if surroundings.are_unchanged():
-        with suppress(Exception):  # Pickling refuses in many ways.
-            return _Template(first, second, surroundings).copy
+    with suppress(Exception):  # Pickling refuses in many ways.
+        return _Template(first, second, surroundings).instance
     return None
