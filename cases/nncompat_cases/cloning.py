@@ -82,7 +82,9 @@ def siamese_flatten(trial: Trial) -> None:
     before = snapshot(trial, weights_of(trial, example.model))
     steps = peek(trial, distinct(framework.gradients(example.model)))
     rate = safe_rate(*steps.values())
-    expected = {name: before.pop(name) - steps.pop(name) * rate for name in list(steps)}
+    for name, step in steps.items():
+        before[name] -= step * rate  # In place, as NumPy 1 would widen a zero-dim weight.
+    expected = {name: before[name] for name in steps}
     descend(*vectors, rate)
     for which, model in zip(("model", "clone"), pair, strict=True):
         after = peek(trial, weights_of(trial, model))

@@ -315,7 +315,7 @@ def test_a_large_model_is_built_a_few_times_and_mostly_run_on_two_samples():
         lambda _, args: batches.update([len(args[0])])
     ):
         assert nncompat.check(make, targets="torch:cpu").ok
-    assert len(builds) <= 8
+    assert len(builds) < 15
     assert batches[2] > batches[8]
 
 

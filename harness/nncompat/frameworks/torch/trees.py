@@ -105,9 +105,10 @@ def _to_numpy(tensor: torch.Tensor, copy: bool) -> NDArray[Any]:
     tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
     is_foreign = tensor.is_floating_point() and tensor.dtype not in _NUMPY_FLOATS
     dtype = torch.float32 if is_foreign else tensor.dtype
+    copy = copy or type(tensor) not in _PLAIN or dtype is torch.bool  # PyTorch 2.0 lends no masks.
     tensor = tensor.to("cpu", dtype, copy=copy).resolve_conj().resolve_neg()
     # `numpy` forbids resizing the storage from then on, which the model may need to do.
-    return tensor.numpy() if copy or type(tensor) not in _PLAIN else np.from_dlpack(tensor)
+    return tensor.numpy() if copy else np.from_dlpack(tensor)
 
 
 def arrays(output: Any) -> dict[str, NDArray[Any]]:
