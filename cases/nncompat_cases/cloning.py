@@ -78,14 +78,13 @@ def siamese_flatten(trial: Trial) -> None:
     trial.expect(together == alone, f"the pair has {together} weights, and one model {alone}")
 
     compute_gradients(trial, example, twin)
-    vectors = framework.flatten(pair)  # First, as the rest fits in the memory that this frees.
     before = snapshot(trial, weights_of(trial, example.model))
     steps = peek(trial, distinct(framework.gradients(example.model)))
     rate = safe_rate(*steps.values())
-    for name, step in steps.items():
-        before[name] -= step * rate  # In place, as NumPy 1 would widen a zero-dim weight.
     expected = {name: before[name] for name in steps}
-    descend(*vectors, rate)
+    for name in expected:
+        expected[name] -= steps.pop(name) * rate  # In place: NumPy 1 would widen a zero-dim weight.
+    descend(*framework.flatten(pair), rate)  # Only now, or a gradient that it loses would not show.
     for which, model in zip(("model", "clone"), pair, strict=True):
         after = peek(trial, weights_of(trial, model))
         after = {name: after[name] for name in expected}

@@ -314,6 +314,20 @@ def test_a_model_that_is_prepared_for_quantisation_raises_no_alarm():
     assert nncompat.check(make, targets="torch:cpu").findings == []
 
 
+def test_a_flatten_that_loses_the_gradients_does_not_train(monkeypatch):
+    sound = TorchFramework.flatten
+
+    def flatten(self, models):
+        weights, gradients = sound(self, models)
+        return weights, gradients.zero_() if len(models) > 1 else gradients
+
+    monkeypatch.setattr(TorchFramework, "flatten", flatten)
+    results = nncompat.check(
+        lambda: (nn.Linear(6, 6), (randn(4, 6),)), targets="torch:cpu", keyword="siamese-flatten"
+    )
+    assert [cell.status for cell in results.cells] == ["fail"]
+
+
 def test_a_constant_that_cannot_be_replaced_is_a_warning():
     name = "a weight that must stay small"
     results = nncompat.check(
