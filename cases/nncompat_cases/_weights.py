@@ -1,6 +1,6 @@
 """Looking at a model's weights, in any framework."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import prod
 from typing import Any
 
@@ -118,11 +118,18 @@ def compute_gradients(trial: Trial, *examples: Example) -> None:
         trial.framework.backward(example)
 
 
-def train_step(trial: Trial, example: Example) -> None:
-    """A step short enough that no model is thrown off by it."""
+def train_step(trial: Trial, example: Example) -> dict[str, float]:
+    """A step short enough that no model is thrown off by it. Returns each gradient's peak."""
     compute_gradients(trial, example)
-    gradients = peek(trial, distinct(trial.framework.gradients(example.model))).values()
-    trial.framework.update(example.model, safe_rate(*gradients))
+    gradients = distinct(trial.framework.gradients(example.model)).items()
+    peaks = {name: peak(trial.framework.peek(gradient)) for name, gradient in gradients}
+    trial.framework.update(example.model, safe_rate(peaks.values()))
+    return peaks
+
+
+def first_step(trial: Trial) -> dict[str, float]:
+    """An experiment: the peak of each gradient, as a new instance starts to train."""
+    return train_step(trial, trial.build())
 
 
 def descend(weights: Any, gradients: Any, rate: float) -> None:
@@ -132,8 +139,12 @@ def descend(weights: Any, gradients: Any, rate: float) -> None:
         weights.narrow(*piece).sub_(gradients.narrow(*piece) * rate)
 
 
-def safe_rate(*gradients: NDArray[Any]) -> float:
-    """The learning rate at which no weight moves by more than 0.01."""
-    sizes = (np.abs(each) if each.dtype.kind == "c" else each for each in gradients)
-    ends = (end(each, initial=0) for each in sizes for end in (np.nanmin, np.nanmax))
-    return 0.01 / max([1.0, *(abs(float(end)) for end in ends)])
+def peak(values: NDArray[Any]) -> float:
+    """The largest magnitude, or NaN if there is one."""
+    values = np.abs(values) if values.dtype.kind == "c" else values
+    return float(np.maximum(values.max(initial=0), -values.min(initial=0)))
+
+
+def safe_rate(peaks: Iterable[float]) -> float:
+    """For gradients with these peaks, the learning rate at which no weight moves by over 0.01."""
+    return 0.01 / float(np.nanmax([1.0, *peaks]))

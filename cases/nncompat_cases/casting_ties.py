@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
-
 from nncompat import Limit, Trial, case, fault
 from nncompat.reference import nn
 from nncompat_cases import _sources
 from nncompat_cases._shortcuts import ANY_INSTANCE
-from nncompat_cases._weights import distinct, expect_same_ties, find_ties, snapshot, weights_of
+from nncompat_cases._weights import distinct, expect_same_ties, find_ties, peek, weights_of
 from nncompat_cases.flattening import shared_weights_share_gradients
 from nncompat_cases.prerequisites import WHOLE, steps_share_weights
 from nncompat_fixtures import LANGUAGE_MODEL, SIAMESE, VIEWS
@@ -95,8 +93,8 @@ def shared_update_once(trial: Trial) -> None:
     for gradient in gradients.values():
         gradient.fill_(-1)
     framework.update(model, learning_rate=1)
-    for name, moved in snapshot(trial, weights).items():
-        steps = moved.flat[np.abs(moved - 1).argmax()] if moved.size else 1
+    for name, moved in peek(trial, weights).items():
+        steps = max(moved.min(initial=1), moved.max(initial=1), key=lambda end: abs(end - 1))
         if not trial.expect(
             steps == 1, f"{name} moves {steps:g} times as far as it should", module=name
         ):

@@ -15,6 +15,7 @@ from nncompat_cases._weights import (
     descend,
     distinct,
     disturb,
+    peak,
     peek,
     safe_rate,
     snapshot,
@@ -80,7 +81,7 @@ def siamese_flatten(trial: Trial) -> None:
     compute_gradients(trial, example, twin)
     before = snapshot(trial, weights_of(trial, example.model))
     steps = peek(trial, distinct(framework.gradients(example.model)))
-    rate = safe_rate(*steps.values())
+    rate = safe_rate(map(peak, steps.values()))
     expected = {name: before[name] for name in steps}
     for name in expected:
         expected[name] -= steps.pop(name) * rate  # In place: NumPy 1 would widen a zero-dim weight.

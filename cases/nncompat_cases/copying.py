@@ -46,9 +46,8 @@ def model_copies(trial: Trial) -> None:
             trial.fail(f"{action} changes it: {difference}")
         return twin
 
-    twin = faithful_copy("copying the model")
-    before, after = (find_ties(trial, framework.parameters(m)) for m in (example.model, twin))
-    expect_same_ties(trial, before, after, "copying")
+    after = find_ties(trial, framework.parameters(faithful_copy("copying the model")))
+    expect_same_ties(trial, find_ties(trial, framework.parameters(example.model)), after, "copying")
     if outputs_if_any(trial, example) is not None:
         with suppress(Exception):  # That is for model-trains to report.
             compute_gradients(trial, example)

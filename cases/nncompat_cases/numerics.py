@@ -6,17 +6,11 @@ from unittest.mock import patch
 
 import numpy as np
 
-from nncompat import Trial, case, fault
+from nncompat import Blame, Trial, case, fault
 from nncompat.reference import nn
 from nncompat_cases import _sources
 from nncompat_cases._shortcuts import ANY_INSTANCE
-from nncompat_cases._weights import (
-    compute_gradients,
-    distinct,
-    peek,
-    summarise,
-    train_step,
-)
+from nncompat_cases._weights import compute_gradients, first_step, summarise
 from nncompat_cases.prerequisites import MODELS, model_runs
 from nncompat_cases.pytorch.memory import memory_is_initialised
 
@@ -79,9 +73,8 @@ def gradient_is_overwritten() -> Iterator[None]:
 )
 def model_trains(trial: Trial) -> None:
     """A training step runs: forward, backward and an update."""
-    example = trial.build()
     with trial.attempt("a training step"):
-        train_step(trial, example)
+        trial.recall(first_step)
 
 
 @fault(symptom="is not finite", constructed=True)
@@ -109,11 +102,9 @@ def slope_from_no_step() -> Iterator[None]:
 )
 def gradients_are_finite(trial: Trial) -> None:
     """The gradients have no NaN or infinity."""
-    example = trial.build()
-    compute_gradients(trial, example)
-    gradients = peek(trial, distinct(trial.framework.gradients(example.model)))
-    if not gradients:
-        trial.skip("the model has nothing to train")
-    invalid = [name for name, values in gradients.items() if not np.isfinite(values).all()]
-    cause = trial.framework.find_nan(example, backward=True) if invalid else {}
+    peaks = trial.recall(first_step) or trial.skip("the model has nothing to train")
+    invalid, cause = [name for name, peak in peaks.items() if not np.isfinite(peak)], Blame()
+    if invalid:
+        compute_gradients(trial, example := trial.build())
+        cause = trial.framework.find_nan(example, backward=True)
     trial.expect(not invalid, f"the gradient of {summarise(invalid)} is not finite", **cause)

@@ -17,6 +17,7 @@ from nncompat_cases._weights import (
     descend,
     expect_same_ties,
     find_ties,
+    peak,
     peek,
     safe_rate,
     weights_of,
@@ -97,7 +98,7 @@ def _flat_step(trial: Trial, example: Example) -> Any:
     """Train for a step on the flat vector, and return it."""
     compute_gradients(trial, example)
     weights, gradients = trial.framework.flatten([example.model])
-    descend(weights, gradients, safe_rate(trial.framework.peek(gradients)))
+    descend(weights, gradients, safe_rate([peak(trial.framework.peek(gradients))]))
     trial.framework.zero_gradients(example.model)
     return trial.framework.peek(weights)
 

@@ -1,9 +1,10 @@
 """Making instances of a subject for a trial, by a shortcut where its case allows one."""
 
 import random
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from functools import cache
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -24,6 +25,9 @@ class _Known:
     is_large: bool = False
     copy: Copier | None = None
     cuts: set[Shortcut] | None = None  # Not tried until a case asks, as it runs the model.
+    results: dict[Hashable, Any] = field(
+        default_factory=dict
+    )  # Of the experiments that cases share.
 
 
 @dataclass
@@ -44,6 +48,11 @@ def reseed(framework: Framework, seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed)
     framework.seed(seed)
+
+
+def has_remarks(framework: Framework) -> bool:
+    """What the target has seen in this cell, it has to see in each, so no work may be reused."""
+    return bool(framework.findings() or framework.unjudged() or framework.caveats())
 
 
 def _forget_copiers(but: Subject) -> None:
@@ -76,8 +85,8 @@ class Builder:
         known = _Known(is_large=framework.is_large(self._with_inputs(first, 0)))
         if known.is_large and "copy" in self._liberties.shortcuts:
             known.copy = framework.copier(first, second)
-        if framework.findings() or framework.unjudged() or framework.caveats():
-            known.copy = None  # What the target saw in this build, it has to see in each.
+        if has_remarks(framework):
+            known.copy = None
         later = framework.addresses(second().model).items()
         earlier = set(framework.addresses(first.model).values())
         known.reused = [name for name, address in later if address in earlier]

@@ -1,15 +1,16 @@
 """What a case is given: the framework, the subject, and the means to state what must hold."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn, TypeVar, cast
+from unittest.mock import patch
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nncompat import locations
-from nncompat.building import Builder, Liberties, reseed
+from nncompat.building import Builder, Liberties, has_remarks, reseed
 from nncompat.catalog import Case
 from nncompat.comparison import first_difference
 from nncompat.errors import NotApplicable, UsageError, describe
@@ -19,6 +20,8 @@ from nncompat.results import Finding
 from nncompat.simulation import limits
 from nncompat.subjects import Fixture, Subject
 from nncompat.targets import Target
+
+T = TypeVar("T")
 
 _DEVICE_FIX = "Take the device from the data, as in device=x.device or .to(x.device)."
 
@@ -104,6 +107,24 @@ class Trial:
         if self.liberties.woken:
             self._is_unwell |= not all((values < np.inf).all() for values in outputs.values())
         return outputs
+
+    def recall(self, experiment: Callable[["Trial"], T]) -> T:
+        """What `experiment` finds. It builds its own instances, and returns a few plain facts.
+
+        For a large model, the cases that take copies share one run of it, on the whole batch.
+        """
+        known, liberties = self._builder.known, self.liberties
+        if not (known.is_large and "copy" in liberties.shortcuts):
+            return experiment(self)
+        liberties.has_copied, key = True, (experiment, liberties.wakes)
+        if key in known.results:
+            return cast(T, known.results[key])
+        # It must find the same, whichever cell comes first.
+        with patch.object(self, "_seed", 0), patch.object(liberties, "shortcuts", ["copy"]):
+            result = experiment(self)
+        if not (self.findings or self._is_unwell or has_remarks(self.framework)):
+            known.results[key] = result
+        return result
 
     @property
     def waking_did_harm(self) -> bool:

@@ -16,19 +16,30 @@ from nncompat_cases.pytorch._toolkit import torch, tracing, trees
 
 _MOST_LAYOUTS = 24
 
+Shapes = dict[str, tuple[int, ...]]
+
 
 @dataclass(frozen=True)
-class Batch:
-    """A guess: there are `size` samples, along these dimensions of these inputs."""
+class Guess:
+    """There are `size` samples, along these dimensions of these inputs."""
 
-    trial: Trial
-    example: Example
     size: int
     dims: dict[str, int]
 
     @property
     def dim(self) -> int:
         return next(iter(self.dims.values()))
+
+    def about(self, trial: Trial, example: Example) -> "Batch":
+        return Batch(self.size, self.dims, trial, example)
+
+
+@dataclass(frozen=True)
+class Batch(Guess):
+    """An example, as a guess would have it."""
+
+    trial: Trial
+    example: Example
 
     @property
     def samples(self) -> list[int]:
@@ -69,7 +80,7 @@ class Batch:
         return self.pick([neighbour if i == sample else i for i in range(self.size)])
 
 
-def guesses(trial: Trial, example: Example) -> Iterator[Batch]:
+def guesses(example: Example) -> Iterator[Guess]:
     """The likeliest first: leading dimensions, and as many inputs batched as can be."""
     tensors = {name: t for name, t in trees.dense_inputs(example).items() if t.ndim}
     if not tensors:
@@ -79,7 +90,7 @@ def guesses(trial: Trial, example: Example) -> Iterator[Batch]:
         options = [[*(d for d, s in enumerate(t.shape) if s == size), None] for _, t in others]
         for choice in islice(product(*options), _MOST_LAYOUTS // first.ndim) if size > 1 else ():
             chosen = {name: d for (name, _), d in zip(others, choice, strict=True) if d is not None}
-            yield Batch(trial, example, size, {first_name: dim, **chosen})
+            yield Guess(size, {first_name: dim, **chosen})
 
 
 def moved(batch: Batch, sample: int, before: Outputs, after: Outputs) -> dict[str, Any]:
@@ -122,8 +133,9 @@ def is_pairwise(changed: Any, size: int, sample: int) -> bool:
 class Experiment:
     """What became of each output when one sample at a time was replaced."""
 
-    batch: Batch
-    larger: Outputs | None  # The outputs for one more sample, if the model takes that.
+    guess: Guess
+    shapes: Shapes
+    larger: Shapes | None = None  # With one more sample, if the model takes that.
     apart: list[str] = field(default_factory=list)
     pairwise: list[str] = field(default_factory=list)
     mixed: list[str] = field(default_factory=list)
@@ -137,23 +149,27 @@ def _judged(outputs: Outputs) -> list[str]:
     return [name for name in outputs if outputs[name].ndim and not name.startswith(packed)]
 
 
-def experiment(trial: Trial, batch: Batch, baseline: Outputs) -> Experiment | None:
+def _shapes(outputs: Outputs) -> Shapes:
+    return {name: values.shape for name, values in outputs.items()}
+
+
+def experiment(
+    trial: Trial, example: Example, guess: Guess, baseline: Outputs
+) -> Experiment | None:
     """None if the model does not take the changed batch."""
-    result = Experiment(batch, larger=None)
+    batch, result = guess.about(trial, example), Experiment(guess, _shapes(baseline))
     try:
         outputs = {sample: trial.outputs(batch.replacing(sample)) for sample in batch.samples}
     except Exception:
         return None
     with suppress(Exception):
-        result.larger = trial.outputs(batch.enlarged())
+        result.larger = _shapes(trial.outputs(batch.enlarged()))
     runs = {sample: moved(batch, sample, baseline, each) for sample, each in outputs.items()}
     for name in _judged(baseline):
         seen = [(run[name], batch.size, sample) for sample, run in runs.items() if name in run]
         if not any(changed.any() for changed, _, _ in seen):
             continue
-        grown = (result.larger or baseline).get(name, baseline[name]).shape.count(
-            batch.size + 1
-        ) > 1
+        grown = (result.larger or {}).get(name, result.shapes[name]).count(batch.size + 1) > 1
         if all(is_confined(*each) for each in seen):
             result.apart.append(name)
         elif grown and all(is_pairwise(*each) for each in seen):
@@ -173,20 +189,20 @@ def _convolves_as_batch(example: Example) -> bool:
     return False
 
 
-def find_batch(
-    trial: Trial, example: Example, baseline: Outputs
-) -> tuple[Experiment | None, Experiment | None]:
+def find_batch(trial: Trial) -> tuple[Experiment | None, Experiment | None]:
     """The best guess under which some output's samples stay apart, and the first guess of all."""
+    example = trial.build()
+    baseline = trial.outputs(example)
     if trees.has_packed_input(example):
         trial.skip("a packed input cannot be cut into samples")
     first, fixed_size = None, None
     is_leading = cache(partial(_convolves_as_batch, example))
-    for batch in guesses(trial, example):
-        if batch.dim != 0 and is_leading():
+    for guess in guesses(example):
+        if guess.dim != 0 and is_leading():
             break
-        if fixed_size and batch.dim != fixed_size.batch.dim:
+        if fixed_size and guess.dim != fixed_size.guess.dim:
             break
-        if result := experiment(trial, batch, baseline):
+        if result := experiment(trial, example, guess, baseline):
             first = first or result
             if result.apart and result.larger is not None:
                 return result, first

@@ -1,10 +1,10 @@
 """Which of a model's attributes changed, and which line changed them."""
 
 import numbers
-import zlib
 from typing import Any
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from nncompat import Blame, Example
 from nncompat_cases.pytorch._toolkit import structure, torch, tracing, trees
@@ -19,7 +19,7 @@ def fingerprint(value: Any) -> Any:
             leaf = fingerprint(leaf.state_dict())
         elif isinstance(leaf, torch.Tensor | np.ndarray):
             values = trees.to_numpy(leaf, copy=False) if isinstance(leaf, torch.Tensor) else leaf
-            leaf = values.shape, zlib.crc32(np.ascontiguousarray(values).data)
+            leaf = values.shape, xxh3_64_intdigest(np.ascontiguousarray(values).data)
         elif not isinstance(leaf, numbers.Number | str | None):
             leaf = type(leaf)
         parts.append((path, repr(leaf)))

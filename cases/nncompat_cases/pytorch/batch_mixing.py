@@ -9,7 +9,6 @@ import numpy as np
 
 from nncompat import Blame, Trial
 from nncompat_cases import _sources
-from nncompat_cases._outputs import Outputs
 from nncompat_cases._weights import summarise
 from nncompat_cases.pytorch._batches import Batch, Experiment, find_batch, is_confined, side_by_side
 from nncompat_cases.pytorch._toolkit import model_case, structure, torch, tracing, trees
@@ -45,13 +44,13 @@ def _outer_broadcast(record: Trace, size: int) -> Op | None:
     return None
 
 
-def _mixed_per_sample(result: Experiment, baseline: Outputs) -> list[str]:
+def _mixed_per_sample(result: Experiment, batch: Batch) -> list[str]:
     """Of the mixed outputs, those with a part for each sample. A loss over the batch has none."""
-    batch, larger = result.batch, result.larger
+    shapes, larger = result.shapes, result.larger
     if larger is None:
         is_plain = len(trees.input_tensors(batch.example)) == 1 and batch.dim == 0
-        return [n for n in result.mixed if is_plain and baseline[n].shape[:1] == (batch.size,)]
-    return [n for n in result.mixed if n in larger and larger[n].shape != baseline[n].shape]
+        return [n for n in result.mixed if is_plain and shapes[n][:1] == (batch.size,)]
+    return [n for n in result.mixed if n in larger and larger[n] != shapes[n]]
 
 
 def _is_one_sample(record: Trace, batch: Batch) -> bool:
@@ -106,19 +105,20 @@ def _cause_of_mixing(trial: Trial, batch: Batch) -> Blame:
 )
 def samples_are_independent(trial: Trial) -> None:
     """In evaluation mode, a sample's output does not depend on the rest of the batch."""
-    example = trial.build()
-    baseline = trial.outputs(example)
-    found, first = find_batch(trial, example, baseline)
+    found, first = trial.recall(find_batch)
     result = found or first
     if first is None or result is None or not (result.apart or result.mixed or result.pairwise):
         trial.skip("it needs a batch of at least two samples whose outputs differ")
-    batch, traced = result.batch, cache(partial(tracing.trace, example))
-    if first.pairwise and (op := _outer_broadcast(traced(), first.batch.size)):
+    example = trial.build()
+    if first.pairwise or first.mixed or result.mixed:
+        trial.outputs(example)  # Or the first trace might fill a cache, and part from the second.
+    batch, traced = result.guess.about(trial, example), cache(partial(tracing.trace, example))
+    if first.pairwise and (op := _outer_broadcast(traced(), first.guess.size)):
         message = "a column and a vector broadcast to a matrix of every pair of samples"
         trial.fail(message, **traced().blame(op))
-    if batch.dim != first.batch.dim and first.mixed:
-        _judge_leading_dimension(trial, first.batch, batch)
-    mixed = _mixed_per_sample(result, baseline)
+    if batch.dim != first.guess.dim and first.mixed:
+        _judge_leading_dimension(trial, first.guess.about(trial, example), batch)
+    mixed = _mixed_per_sample(result, batch)
     if not found and (
         not mixed or batch.dim or _is_graph(traced(), batch) or _is_one_sample(traced(), batch)
     ):

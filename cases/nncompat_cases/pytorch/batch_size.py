@@ -18,7 +18,7 @@ def _sample_of(
     for name in result.apart:
         shapes = zip(whole[name].shape, part[name].shape, strict=True)
         dims = [(dim, full, alone) for dim, (full, alone) in enumerate(shapes) if full != alone]
-        if len(dims) == 1 and dims[0][1:] == (result.batch.size, 1):
+        if len(dims) == 1 and dims[0][1:] == (result.guess.size, 1):
             yield name, whole[name].take([sample], dims[0][0])
 
 
@@ -42,7 +42,7 @@ def _how_it_differs(
     for name in result.apart:
         alone, among = part.get(name), whole[name]
         if alone is None or alone.ndim != among.ndim or alone.size >= among.size:
-            shape, size = getattr(alone, "shape", None), result.batch.size
+            shape, size = getattr(alone, "shape", None), result.guess.size
             return f"{name} has the shape {shape}, where a batch of {size} gives {among.shape}"
     expected = {} if sampling else dict(_sample_of(whole, part, result, sample))
     return difference(trial, {name: part[name] for name in expected}, expected)
@@ -57,12 +57,12 @@ def _how_it_differs(
 )
 def batch_size_is_free(trial: Trial) -> None:
     """A batch of one, or a larger batch, gives each sample the same output."""
-    example = trial.build()
-    whole, sampling = outputs_and_sampling(trial, example)
-    result, _ = find_batch(trial, example, whole)
+    result, _ = trial.recall(find_batch)
     if result is None:
         trial.skip("it needs a batch of at least two samples, with an output for each")
-    batch, errors = result.batch, []
+    example = trial.build()
+    whole, sampling = outputs_and_sampling(trial, example)
+    batch, errors = result.guess.about(trial, example), []
     if batch.leaves_out_a_list() or (result.larger is None and batch.leaves_out_a_tensor()):
         trial.skip("an argument that cannot be cut into samples depends on the batch size")
     for sample in batch.samples:

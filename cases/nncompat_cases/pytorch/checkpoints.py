@@ -1,8 +1,10 @@
 """A state dict holds all that is needed to carry on."""
 
 import copy
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 from nncompat import Blame, Example, Trial
 from nncompat_cases import _sources
@@ -16,6 +18,13 @@ from nncompat_cases.pytorch._toolkit import build_module, model_case, origins, s
 _MOST_SUSPECTS = 8
 
 
+class _Receiver(NamedTuple):
+    """The instance that loads the checkpoint."""
+
+    variant: int  # Unless it is 0, it has other random numbers than the trained model started with.
+    has_run: bool
+
+
 def _trained(trial: Trial) -> Example:
     example = build_module(trial)
     for _ in range(2):
@@ -24,10 +33,9 @@ def _trained(trial: Trial) -> Example:
     return example
 
 
-def _restored(trial: Trial, example: Example, state: Any, used: bool) -> Example:
-    """Another instance, with other random numbers, after loading `state`."""
-    fresh = example.on(trial.build(variant=1).model)
-    if used:
+def _restored(trial: Trial, example: Example, state: Any, receiver: _Receiver) -> Example:
+    fresh = example.on(trial.build(receiver.variant).model)
+    if receiver.has_run:
         trial.outputs(fresh)
     own = fresh.model.state_dict()
     odd = [
@@ -60,20 +68,48 @@ def _differs(trial: Trial, actual: list[Any], expected: list[Any]) -> str | None
     )
 
 
-def _unsaved(trial: Trial, state: Any, used: bool, expected: list[Any]) -> str | None:
+def _unsaved(trial: Trial, state: Any, receiver: _Receiver, expected: list[Any]) -> str | None:
     """The attribute that, carried over too, makes the restored model right."""
     source = _trained(trial)
-    before = fingerprints(_restored(trial, source, state, used).model)
+    before = fingerprints(_restored(trial, source, state, receiver).model)
     saved = source.model.state_dict()
     suspects = [name for name in changed_attributes(source.model, before) if name not in saved]
     for name in suspects[:_MOST_SUSPECTS] if len(suspects) > 1 else ():
-        restored, (owner, _, field) = _restored(trial, source, state, used), name.rpartition(".")
+        restored, (owner, _, field) = (
+            _restored(trial, source, state, receiver),
+            name.rpartition("."),
+        )
         with suppress(Exception):
             value = copy.deepcopy(structure.attributes(source.model)[name])
             setattr(restored.model.get_submodule(owner), field, value)
             if not _differs(trial, _both_modes(trial, restored), expected):
                 return name
     return next(iter(suspects), None)
+
+
+def _differences(trial: Trial, example: Example, state: Any) -> Iterator[tuple[str, Blame]]:
+    expected = _both_modes(trial, example)
+
+    @cache
+    def difference_in(receiver: _Receiver) -> str | None:
+        restored = _restored(trial, example, state, receiver)
+        with trial.attempt("running a restored model"):
+            actual = _both_modes(trial, restored)
+        return _differs(trial, actual, expected)
+
+    # The last two show any fault, for one call of the factory. The first is the simplest to report.
+    receivers = _Receiver(1, False), _Receiver(0, False), _Receiver(1, True)
+    if any(map(difference_in, receivers[1:])):
+        receiver = next(filter(difference_in, receivers))
+        name = _unsaved(trial, state, receiver, expected)
+        which = (
+            "a model that ran before it loaded the checkpoint"
+            if receiver.has_run
+            else "a restored model"
+        )
+        reason = f", as {name} is not restored" if name else ""
+        cause = Blame(module=name, at=origins.declared(example.model, name) if name else None)
+        yield f"{which} gives another output{reason}: {difference_in(receiver)}", cause
 
 
 @model_case(
@@ -101,22 +137,4 @@ def checkpoint_restores_the_model(trial: Trial) -> None:
         at=origins.defined(type(example.model).state_dict),
         fix="Pass destination, prefix and keep_vars on to super().state_dict.",
     )
-    expected = _both_modes(trial, example)
-    for used in (False, True):
-        restored = _restored(trial, example, state, used)
-        with trial.attempt("running a restored model"):
-            actual = _both_modes(trial, restored)
-        del restored  # Or the next one would be the fourth model in memory.
-        found = _differs(trial, actual, expected)
-        name = _unsaved(trial, state, used, expected) if found else None
-        which = "a model that ran before it loaded the checkpoint" if used else "a restored model"
-        message = (
-            f"{which} gives another output{f', as {name} is not restored' if name else ''}: {found}"
-        )
-        if not trial.expect(
-            not found,
-            message,
-            module=name,
-            at=origins.declared(example.model, name) if name else None,
-        ):
-            break
+    trial.expect_none(_differences(trial, example, state))

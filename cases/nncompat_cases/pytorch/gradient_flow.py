@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from nncompat import Blame, Example, Location, Trial
 from nncompat_cases import _sources
 from nncompat_cases._shortcuts import ANY_SAMPLES
-from nncompat_cases._weights import summarise
+from nncompat_cases._weights import first_step, summarise
 from nncompat_cases.numerics import gradients_are_finite
 from nncompat_cases.pytorch._toolkit import (
     build_module,
@@ -32,6 +32,8 @@ def _without_gradient(trial: Trial, example: Example) -> list[str]:
     """The parameters that several steps, with other seeds and inputs, all leave untouched."""
     model = example.model
     unreached = [name for name, weight in model.named_parameters() if weight.requires_grad]
+    if all(map(trial.recall(first_step).get, unreached)):
+        return []
     for attempt in range(_ATTEMPTS):
         inputs = trial.build(attempt) if attempt in (1, 2) else example
         trial.reseed(attempt)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from nncompat import Blame, Example, Trial
 from nncompat_cases import _sources
 from nncompat_cases._shortcuts import TYPICAL_SAMPLES
-from nncompat_cases._weights import summarise, train_step
+from nncompat_cases._weights import first_step, summarise, train_step
 from nncompat_cases.numerics import gradients_are_finite
 from nncompat_cases.pytorch._invented import vetted
 from nncompat_cases.pytorch._toolkit import blame, build_module, model_case, torch, tracing, trees
@@ -58,6 +58,22 @@ def _is_zero(gradient: Any) -> bool:
     return gradient is not None and not gradient.to_dense().any()
 
 
+def _staying_zero(trial: Trial, example: Example) -> list[str]:
+    """The parameters whose gradient is zero in each of the first steps."""
+    if (peaks := trial.recall(first_step)) and all(peaks.values()):
+        return []
+    trial.reseed()
+    trial.framework.backward(example)
+    weights = {name: w for name, w in example.model.named_parameters() if w.grad is not None}
+    if not weights:
+        trial.skip("no parameter gets a gradient")
+    zero = [name for name, weight in weights.items() if _is_zero(weight.grad)]
+    for _ in range(_STEPS_TO_WAKE if zero else 0):
+        train_step(trial, example)
+        zero = [name for name in zero if _is_zero(weights[name].grad)]
+    return zero
+
+
 def _starved_by(trial: Trial, example: Example, names: list[str]) -> tuple[Op | None, Blame]:
     """The operation that turns these parameters' gradient into zeros, whatever the input."""
     sizes = {size for tensor in trees.input_tensors(example).values() for size in tensor.shape}
@@ -88,14 +104,7 @@ def _starved_by(trial: Trial, example: Example, names: list[str]) -> tuple[Op | 
 def gradients_are_not_always_zero(trial: Trial) -> None:
     """No parameter's gradient is zero by construction. One that only starts at zero is fine."""
     example = build_module(trial)
-    trial.framework.backward(example)
-    weights = {name: w for name, w in example.model.named_parameters() if w.grad is not None}
-    if not weights:
-        trial.skip("no parameter gets a gradient")
-    zero = [name for name, weight in weights.items() if _is_zero(weight.grad)]
-    for _ in range(_STEPS_TO_WAKE if zero else 0):
-        train_step(trial, example)
-        zero = [name for name in zero if _is_zero(weights[name].grad)]
+    zero = _staying_zero(trial, example)
     culprit, cause = _starved_by(trial, example, zero) if zero else (None, Blame())
     message = f"{culprit and culprit.name} always gives {summarise(zero)} a gradient of zero"
     trial.expect(culprit is None, message, **cause)

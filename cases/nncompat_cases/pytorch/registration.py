@@ -1,5 +1,6 @@
 """Everything that the model trains is known to its optimiser, its checkpoint and `.to()`."""
 
+from functools import cache, partial
 from typing import Any
 
 from nncompat import Example, Trial
@@ -55,7 +56,7 @@ def weights_are_registered(trial: Trial) -> None:
 def _made_or_hidden(example: Example, known: set[Any], training: bool) -> dict[Any, Any]:
     """The parameters and stateful layers that a call uses but `known` lacks, with their cause."""
     record, found = tracing.observe(example, training), dict[Any, Any]()
-    paths = structure.paths_by_memory(example.model)
+    paths = cache(partial(structure.paths_by_memory, example.model))
     for op in record.ops:
         stray: list[Any] = [
             t for t in op.inputs if isinstance(t, torch.nn.Parameter) and t.requires_grad
@@ -64,7 +65,7 @@ def _made_or_hidden(example: Example, known: set[Any], training: bool) -> dict[A
             stray += op.layer.buffers(recurse=False) if op.layer not in known else ()
         for tensor in stray:
             if tensor not in known:
-                path = paths.get(structure.memory_of(tensor))
+                path = paths().get(structure.memory_of(tensor))
                 hidden_layer = op.layer is not None and op.layer not in known
                 at = origins.made(op.layer) if op.layer is not None and hidden_layer else op.at
                 found.setdefault(origins.locate(example.model, path) if path else at, path)

@@ -11,12 +11,13 @@ _NAME = "_nncompat_place"
 
 def _attributes_last() -> bool:
     """Older releases clear them when a cycle that held the storage's Python object is collected."""
+    gc.collect(0)  # So that none comes by itself, and ages the cycle, before the one below.
     tensor = torch.empty(1, device="cpu")
     cycle: list[Any] = [tensor.untyped_storage()]
     setattr(cycle[0], _NAME, True)
     cycle.append(cycle)
     del cycle
-    gc.collect(1)
+    gc.collect(0)
     return hasattr(tensor.untyped_storage(), _NAME)
 
 

@@ -19,12 +19,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
-from nncompat.frameworks.torch import trees
+from nncompat.frameworks.torch import lazy_copies, trees
 
 _PICKLING = {"__reduce_ex__", "__reduce__", "__getstate__", "__setstate__"}
 _PICKLED_WHOLE = (torch.Size, torch.device, torch.Generator)
 _TRUSTED_PACKAGES = {*sys.stdlib_module_names, "numpy"}
-_LEAST_LAZY = 1 << 14
 _FUNCTION_FIELDS = "defaults", "kwdefaults", "dict", "module", "name", "qualname"
 
 
@@ -37,16 +36,6 @@ class Memory(NamedTuple):
 
     values: Tensor
     copy: Callable[[Tensor], Tensor]
-
-
-def _copier(tensor: Tensor) -> Callable[[Tensor], Tensor]:
-    """Most cases never write to the weights, and a lazy clone copies them only then.
-
-    Such a clone breaks if it is resized, as a buffer or a quantiser's small parameter may be.
-    It is private, and not tested here on earlier releases.
-    """
-    is_weight = type(tensor) is nn.Parameter and tensor.numel() >= _LEAST_LAZY and tensor.is_cpu
-    return torch._lazy_clone if is_weight and torch.__version__ >= "2.5" else torch.clone
 
 
 class HookNumber(NamedTuple):
@@ -115,7 +104,8 @@ def _reduced_tensor(tensor: Tensor) -> tuple[Any, ...]:
     if not _is_only_data(tensor):
         raise Uncopyable
     size = tensor.untyped_storage().nbytes() // tensor.element_size()
-    memory = Memory(tensor.detach().as_strided([size], [1], 0), _copier(tensor))
+    copy = torch._lazy_clone if lazy_copies.suits(tensor) else torch.clone
+    memory = Memory(tensor.detach().as_strided([size], [1], 0), copy)
     layout = tuple(tensor.shape), tensor.stride(), tensor.storage_offset()
     args = memory, layout, type(tensor) is nn.Parameter, tensor.requires_grad
     return _reduced(_new_tensor, args, __dict__=vars(tensor))

@@ -15,7 +15,7 @@ from torch import nn
 from nncompat import locations
 from nncompat.errors import NotApplicable
 from nncompat.frameworks import Example, Sharing
-from nncompat.frameworks.torch import calling, origins, trees
+from nncompat.frameworks.torch import calling, lazy_copies, origins, trees
 
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks")
 
@@ -61,7 +61,8 @@ def extent(tensor: torch.Tensor) -> range | None:
     if type(tensor) is not torch.Tensor or not trees.is_dense(tensor) or tensor.is_meta:
         return None
     last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
-    return range(tensor.data_ptr(), tensor.data_ptr() + (last + 1) * tensor.element_size())
+    start = lazy_copies.address(tensor)
+    return range(start, start + (last + 1) * tensor.element_size())
 
 
 def addresses(model: nn.Module) -> dict[str, Hashable]:
@@ -191,7 +192,7 @@ def reload(model: nn.Module) -> Any:
 
 
 def _flatten_gradients(weights: list[nn.Parameter]) -> torch.Tensor:
-    """They then view the vector, so that their old memory is free for the weights' own."""
+    """They then view the vector, so that their old memory is free."""
     sizes = [weight.numel() for weight in weights]
     if all(weight.grad is None for weight in weights):
         return weights[0].new_zeros(()).expand(sum(sizes))
@@ -211,11 +212,10 @@ def flatten(models: Sequence[nn.Module]) -> tuple[torch.Tensor, torch.Tensor]:
     strided = [weight for weight in named if not weight.is_contiguous()]
     if any(w.ndim > 3 and w.movedim(1, -1).is_contiguous() for w in strided):
         raise NotApplicable("PyTorch does not flatten weights in the channels-last format")
-    gradients = _flatten_gradients(list(named))
     try:
         weights = nn.utils.parameters_to_vector(weight.detach() for weight in named)
     except RuntimeError as error:
         error.blame = {"module": named[strided[0]] if strided else None}  # type: ignore[attr-defined]
         raise
     nn.utils.vector_to_parameters(weights, named)
-    return weights, gradients
+    return weights, _flatten_gradients(list(named))

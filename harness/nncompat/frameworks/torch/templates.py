@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from nncompat.frameworks import Copier, Example
-from nncompat.frameworks.torch import calling, origins
+from nncompat.frameworks.torch import calling, lazy_copies, origins
 from nncompat.frameworks.torch.recipes import (
     HookNumber,
     Memory,
@@ -46,7 +46,8 @@ def _reachable(root: Any) -> dict[int, Any]:
 def _are_alike(ours: Any, theirs: Any) -> bool:
     if type(ours) is type(theirs) is Memory:
         a, b = ours.values, theirs.values
-        return (a.dtype, a.device) == (b.dtype, b.device) and (a.is_set_to(b) or torch.equal(a, b))
+        is_same_type = (a.dtype, a.device) == (b.dtype, b.device)
+        return is_same_type and (_block(a) == _block(b) or torch.equal(a, b))
     return ours is theirs or (type(ours) is type(theirs) and type(ours) in (str, HookNumber))
 
 
@@ -58,7 +59,7 @@ def _match(first: Recipe, second: Recipe) -> bool:
 
 
 def _block(values: Tensor) -> tuple[int, int]:
-    return values.data_ptr(), values.numel() * values.element_size()
+    return lazy_copies.address(values), values.numel() * values.element_size()
 
 
 def _outside_blocks(first: Recipe, second: Recipe) -> set[tuple[int, int]]:

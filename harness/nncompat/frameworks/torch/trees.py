@@ -18,6 +18,7 @@ from torch._C import _functorch
 from torch.nn.utils.rnn import PackedSequence
 
 from nncompat.frameworks import Example
+from nncompat.frameworks.torch import lazy_copies
 
 GENERATORS = (torch.Generator, random.Random, np.random.RandomState, np.random.Generator)
 _CODE = (type, ModuleType, FunctionType, MethodType, Enum, torch.nn.Module)
@@ -107,6 +108,8 @@ def _to_numpy(tensor: torch.Tensor, copy: bool) -> NDArray[Any]:
     dtype = torch.float32 if is_foreign else tensor.dtype
     copy = copy or type(tensor) not in _PLAIN or dtype is torch.bool  # PyTorch 2.0 lends no masks.
     tensor = tensor.to("cpu", dtype, copy=copy).resolve_conj().resolve_neg()
+    if not copy and lazy_copies.is_pending(tensor):
+        return lazy_copies.read(tensor)
     # `numpy` forbids resizing the storage from then on, which the model may need to do.
     return tensor.numpy() if copy else np.from_dlpack(tensor)
 
