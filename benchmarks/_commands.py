@@ -4,12 +4,9 @@ import os
 import subprocess
 import sys
 import time
-import timeit
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-
-from pebble import ProcessPool
 
 from _timing import Row
 
@@ -96,10 +93,6 @@ def cells(folder: Path) -> Iterator[Row]:
     if not (peer := os.environ.get("FORKED_PYTHON")):
         print("crash-proof cells: not run (set FORKED_PYTHON to a Python with pytest-forked)")
         return
-    with ProcessPool(1) as pool:
-        pool.schedule(int).result()
-        taken = min(timeit.repeat(lambda: pool.schedule(int).result(), number=1000, repeat=3))
-    print(f"  the limit, an empty task's round trip to a worker: {taken:.2f} ms")
     for count in 300, 3000:
         ours = trivial_cells(folder, count)
         (folder / "test_trivial.py").write_text(TESTS.format(count=count))

@@ -66,6 +66,33 @@ def test_each_way_of_dying_costs_one_cell(project):
     assert "code 0, after printing 'bye'" in cells["x-hard-exit"]["reason"]
 
 
+def test_a_death_is_seen_whatever_became_of_the_pipe(project):
+    cases(
+        project,
+        forks="os.fork() or time.sleep(99); os._exit(3)",
+        starts="os.system('sleep 99 &'); os._exit(4)",
+        closes="os.closerange(3, 999); time.sleep(99)",
+        answers_once="is_parent = os.fork(); is_parent and os.wait(); trial.expect(is_parent, '')",
+    )
+    project.run("run", "-k", "x-", "-j", "1", "--timeout", "50", *NUMPY)
+    reasons = {name: cell["reason"] for name, cell in project.cells().items()}
+    assert reasons["x-forks"] == "the process exits with code 3"
+    assert reasons["x-starts"] == "the process exits with code 4"
+    assert project.statuses()["x-closes"] == "crash"
+    assert project.statuses()["x-answers-once"] == "pass"
+
+
+def test_a_worker_ends_tidily_in_spite_of_a_thread(project):
+    leaves = (
+        "import threading, multiprocessing.util; trial.expect(True, ''); "
+        "Path('temporary').write_text(multiprocessing.util.get_temp_dir()); "
+        "threading.Thread(target=time.sleep, args=[999]).start()"
+    )
+    cases(project, leaves=leaves)
+    assert project.run("run", "-k", "x-leaves", *NUMPY)[0] == 0
+    assert not Path((project.folder / "temporary").read_text()).exists()
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 60
     while not condition():

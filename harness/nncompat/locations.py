@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypedDict
 # A failure inside one of these is the fault of whoever called it.
 _LIBRARIES = {
     *("nncompat", "nncompat_cases", "numpy", "torch", "cupy", "pyopencl"),
-    *("pebble", "_pytest", "pluggy", "xdist", "execnet", "typing_extensions.py"),
+    *("_pytest", "pluggy", "xdist", "execnet", "typing_extensions.py"),
 }
 root: Path | None = None  # What paths are shown relative to, if not the working directory.
 

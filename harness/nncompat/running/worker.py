@@ -1,32 +1,31 @@
 """One spawned worker process, as the parent sees it."""
 
-import multiprocessing
 import os
 import re
 import signal
 import sys
 import threading
+import time
 import uuid
 from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import suppress
-from multiprocessing.context import SpawnContext, SpawnProcess
+from multiprocessing import Pipe
+from multiprocessing.context import SpawnProcess
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
-
-from pebble import CONSTS, ProcessExpired, ProcessPool
+from typing import Any, TypeVar, cast
 
 from nncompat import locations
-from nncompat.errors import UsageError, describe
+from nncompat.errors import UsageError
 from nncompat.locations import Location
 from nncompat.results import Status
-from nncompat.running import group, tasks
+from nncompat.running import group, listener
 from nncompat.targets import Target
 
 T = TypeVar("T")
 
 STARTUP_TIMEOUT = 600.0  # Importing a framework and compiling kernels is not a cell's time.
+_GLANCE = 0.02  # Seconds between looks at the clock, and at whether the run is to stop.
+_GRACE = 2.0  # Seconds for a worker to finish exiting.
 # Workers are killed, so the helper process that cleans up after them has no cause to warn.
 _QUIET_TRACKER = "ignore:resource_tracker"
 _TUNABLES = "GLIBC_TUNABLES"
@@ -44,8 +43,6 @@ _ALLOCATOR = [
 ]
 _DUMP = re.compile(r"^(?:Fatal Python error|Timeout \()", re.MULTILINE)
 _FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)
-
-CONSTS.sleep_unit = 0.02  # Closing a worker, or noticing its death, waits for the pool's next look.
 
 
 class Died(Exception):
@@ -78,16 +75,6 @@ class _Process(SpawnProcess):
                     del os.environ[_TUNABLES]
 
 
-class _Context(SpawnContext):
-    Process = _Process
-
-
-def _is_done(future: Future[Any]) -> bool:
-    with suppress(TimeoutError):
-        future.exception(timeout=0.1)
-    return future.done()
-
-
 class Worker:
     """Serves one target and one of the user's modules: what is imported cannot be undone."""
 
@@ -95,51 +82,66 @@ class Worker:
         self.home: str | None = None
         self.target: Target | None = None
         self._log, self._stop = logs / f"{uuid.uuid4().hex}.log", stop
-        self._pid: int | None = None
+        self._is_idle = True
         if _QUIET_TRACKER not in sys.warnoptions:
             sys.warnoptions.append(_QUIET_TRACKER)
-        context: Any = _Context()
         try:
             self._log.touch()
             self._group = group.Group()
-            self._pool = ProcessPool(
-                max_workers=1, context=context, initializer=group.join, initargs=[self._group.id]
-            )
+            self._pipe, theirs = Pipe()
+            with theirs:
+                args = theirs, self._log, self._group.id
+                self._process = _Process(target=listener.listen, args=args)
+                self._process.start()
         except OSError as error:
             raise UsageError(f"cannot start a worker: {error}") from error
 
     def call(self, timeout: float, function: Callable[..., T], *args: Any) -> T:
-        if self._pid is None:
-            self._pid = self._await(STARTUP_TIMEOUT, tasks.prepare, self._log)
-        result: T = self._await(timeout, tasks.watched, timeout, function, *args)
-        return result
+        logged, self._is_idle = self._log.stat().st_size, False
+        try:
+            self._pipe.send((timeout, function, args))
+            answer = self._answer_within(timeout)
+        except TimeoutError:
+            raise self._died(
+                Status.TIMEOUT, f"it is not done after {timeout:g} s", logged
+            ) from None
+        except (EOFError, OSError):
+            raise self._died(Status.CRASH, self._ending(), logged) from None
+        self._is_idle = True
+        if isinstance(answer, UsageError):
+            raise answer
+        if isinstance(answer, listener.Stopped):
+            raise self._died(Status.CRASH, f"the worker is stopped by {answer.by}", logged)
+        return cast(T, answer)
 
-    def _await(self, timeout: float, function: Callable[..., Any], *args: Any) -> Any:
-        logged = self._log.stat().st_size
-        future = self._pool.schedule(function, args, timeout=timeout)
-        vanished = 0
-        while not _is_done(future):
+    def _answer_within(self, timeout: float) -> Any:
+        deadline = time.monotonic() + timeout
+        while not self._pipe.poll(_GLANCE):
             if self._stop.is_set():
                 raise Interrupted
-            # The pool reports every death but an exit with code 0, given a moment.
-            if self._pid and self._pid not in {p.pid for p in multiprocessing.active_children()}:
-                vanished += 1
-                if vanished > 5:
-                    raise self._died(Status.CRASH, "the process exits with code 0", logged)
-        match error := future.exception():
+            if not (
+                self._process.is_alive() or self._pipe.poll()
+            ):  # Its child holds the pipe open.
+                raise EOFError
+            if time.monotonic() > deadline:
+                raise TimeoutError
+        return self._pipe.recv()
+
+    def _exit_code(self) -> int | None:
+        """None if it will not end. A timed `join` trusts a pipe that users' code may close."""
+        deadline = time.monotonic() + _GRACE
+        while self._process.is_alive() and time.monotonic() < deadline:
+            time.sleep(0.002)
+        return self._process.exitcode
+
+    def _ending(self) -> str:
+        match self._exit_code():
             case None:
-                return future.result()
-            case UsageError():
-                raise error
-            case TimeoutError():
-                raise self._died(Status.TIMEOUT, f"it is not done after {timeout:g} s", logged)
-            case ProcessExpired(exitcode=code) if code < 0:
-                cause = f"the process is killed by signal {-code} ({signal.strsignal(-code)})"
-            case ProcessExpired(exitcode=code):
-                cause = f"the process exits with code {code}"
-            case _:
-                cause = f"the worker is stopped by {describe(error)}"
-        raise self._died(Status.CRASH, cause, logged)
+                return "the process closes its pipe to nncompat"
+            case code if code < 0:
+                return f"the process is killed by signal {-code} ({signal.strsignal(-code)})"
+            case code:
+                return f"the process exits with code {code}"
 
     def _died(self, status: Status, message: str, logged: int) -> Died:
         with self._log.open("rb") as log:
@@ -154,8 +156,9 @@ class Worker:
         return Died(status, message, locations.innermost(frames))
 
     def close(self) -> None:
-        try:
-            self._pool.stop()  # type: ignore[no-untyped-call]
-            self._pool.join()
-        finally:
-            self._group.kill()
+        self._pipe.close()
+        if self._is_idle:
+            self._exit_code()  # It removes its temporary files first.
+        self._process.kill()
+        self._group.kill()
+        self._process.join()
