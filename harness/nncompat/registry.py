@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
-from types import ModuleType, new_class
+from types import ModuleType
 from typing import Any
 
 from nncompat.catalog import Case
@@ -79,8 +79,5 @@ def frameworks() -> dict[str, type[Framework]]:
     for entry in _entries("nncompat.frameworks"):
         if entry.name in found or entry.name == LEGACY:
             raise BadPlugin(entry, "has a name that is taken")
-        loaded = load_plugin(entry, Framework, optional=_OPTIONAL_METHODS)
-        # One that is no subclass gets the optional methods too.
-        is_subclass = Framework in loaded.__mro__
-        found[entry.name] = loaded if is_subclass else new_class(entry.name, (loaded, Framework))
+        found[entry.name] = load_plugin(entry, Framework, optional=_OPTIONAL_METHODS)
     return found

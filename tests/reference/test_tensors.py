@@ -137,3 +137,15 @@ def test_misuse_is_refused_before_a_kernel_runs(backend, misuse, error, message)
 def test_backends_do_not_mix(opencl):
     with pytest.raises(TypeError, match="opencl and numpy"):
         normal(2, backend=opencl) + normal(2)
+
+
+@pytest.mark.parametrize("rows", [3, 1 << 18])  # The second is copied on threads.
+@pytest.mark.parametrize("dim", [0, 1])
+def test_strided_and_empty_parts_join_as_in_numpy(backend, rows, dim):
+    values = np.arange(rows * 4.0).reshape(4, rows)
+    whole, cuts = reference.tensor(values, backend).t(), [(1, 2), (0, 0), (0, 3)]
+    parts = [whole.narrow(dim, *cut) for cut in cuts]
+    expected = np.concatenate([part.numpy() for part in parts], dim)
+    np.testing.assert_array_equal(reference.concatenate(parts, dim).numpy(), expected)
+    with pytest.raises(ValueError, match="cannot join"):
+        reference.concatenate(parts, 1 - dim)

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from importlib.metadata import EntryPoint
 from inspect import getattr_static
+from types import new_class
 from typing import Any
 
 
@@ -26,4 +27,5 @@ def load_plugin(entry: EntryPoint, protocol: type, optional: Collection[str] = (
     missing += sorted(getattr(loaded, "__abstractmethods__", set()) - set(missing))
     if missing:
         raise BadPlugin(entry, f"is not a {protocol.__name__}: it lacks {', '.join(missing)}")
-    return loaded
+    # One that is no subclass gets the optional methods too.
+    return loaded if protocol in loaded.__mro__ else new_class(entry.name, (loaded, protocol))

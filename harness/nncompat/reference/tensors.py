@@ -107,16 +107,19 @@ class Tensor(View):
             return source
         return source.clone() if source.offset < self.end and self.offset < source.end else source
 
-    def _map(self, op: str, *others: Tensor | float) -> Tensor:
-        dtype, shape = self.storage.dtype, self.shape
-        if dtype.kind != "f" and op in _FLOAT_ONLY:
+    def _map(self, op: str, *operands: View | float) -> Tensor:
+        dtype, backend = self.storage.dtype, self.storage.backend
+        if op in _FLOAT_ONLY and dtype.kind != "f":
             raise TypeError(f"{op} needs a floating-point tensor, not {dtype}")
-        for other in others:
-            if isinstance(other, Tensor) and other.shape != shape:
-                shape = np.broadcast_shapes(shape, other.shape)
-        out = Tensor.empty(shape, BYTE if op in _COMPARISONS else dtype, self.storage.backend)
-        out.storage.backend.map(op, out, *[operand(self, x, shape) for x in (self, *others)])
+        out = Tensor.empty(self.shape, BYTE if op in _COMPARISONS else dtype, backend)
+        backend.map(op, out, self, *operands)
         return out
+
+    def _combine(self, op: str, other: Tensor | float) -> Tensor:
+        own = self
+        if isinstance(other, Tensor) and other.shape != self.shape:
+            own = self.expand(*np.broadcast_shapes(self.shape, other.shape))
+        return own._map(op, operand(own, other, own.shape))
 
     def _update(self, op: str, other: Tensor | float) -> Self:
         if 0 in self.strides and 0 in layout.collapse(self.shape, self.strides)[1]:
@@ -147,19 +150,19 @@ class Tensor(View):
         return self._update("multiply", other)
 
     def __add__(self, other: Tensor | float) -> Tensor:
-        return self._map("add", other)
+        return self._combine("add", other)
 
     def __sub__(self, other: Tensor | float) -> Tensor:
-        return self._map("subtract", other)
+        return self._combine("subtract", other)
 
     def __mul__(self, other: Tensor | float) -> Tensor:
-        return self._map("multiply", other)
+        return self._combine("multiply", other)
 
     def __truediv__(self, other: Tensor | float) -> Tensor:
-        return self._map("divide", other)
+        return self._combine("divide", other)
 
     def __pow__(self, other: Tensor | float) -> Tensor:
-        return self._map("power", other)
+        return self._combine("power", other)
 
     def __rsub__(self, other: float) -> Tensor:
         return self.new_empty().fill_(other) - self
@@ -193,13 +196,13 @@ class Tensor(View):
 
     def eq(self, other: Tensor | float) -> Tensor:
         """A byte mask, as from `ne` and `gt`."""
-        return self._map("equal", other)
+        return self._combine("equal", other)
 
     def ne(self, other: Tensor | float) -> Tensor:
-        return self._map("not_equal", other)
+        return self._combine("not_equal", other)
 
     def gt(self, other: Tensor | float) -> Tensor:
-        return self._map("greater", other)
+        return self._combine("greater", other)
 
     def masked_fill(self, mask: Tensor, value: float) -> Tensor:
         """A copy with `value` wherever the byte mask is set."""

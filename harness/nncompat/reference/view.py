@@ -95,11 +95,12 @@ class View:
         return self._derive(self.offset, sizes, layout.contiguous_strides(sizes))
 
     def narrow(self, dim: int, start: int, length: int) -> Self:
-        dim = resolve(dim, self.ndim, "dimension")
-        if not 0 <= start <= start + length <= self.shape[dim]:
-            raise IndexError(f"{length} elements from {start} do not fit in size {self.shape[dim]}")
-        shape = (*self.shape[:dim], length, *self.shape[dim + 1 :])
-        return self._derive(self.offset + start * self.strides[dim], shape, self.strides)
+        shape = list(self.shape)
+        dim = resolve(dim, len(shape), "dimension")
+        if not 0 <= start <= start + length <= shape[dim]:
+            raise IndexError(f"{length} elements from {start} do not fit in size {shape[dim]}")
+        shape[dim] = length
+        return self._derive(self.offset + start * self.strides[dim], tuple(shape), self.strides)
 
     def select(self, dim: int, index: int) -> Self:
         dim = resolve(dim, self.ndim, "dimension")

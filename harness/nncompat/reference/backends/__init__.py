@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from importlib.metadata import entry_points
 from textwrap import shorten
@@ -55,17 +55,25 @@ class Backend(Protocol):
     def masked_select(self, source: View, mask: View) -> tuple[Any, int]:
         """A buffer of the elements of a contiguous vector that `mask` keeps, and their count."""
 
-    def copy_many(self, outs: Sequence[View], sources: Sequence[View]) -> None:
-        """Independent copies, which a backend may run side by side."""
-        for out, source in zip(outs, sources, strict=True):
-            self.map("copy", out, source)
+    def join(self, out: View, parts: Sequence[View], dim: int) -> None:
+        """Optional. Copy the parts into `out`, one after the other along `dim`."""
+        for slot, part in zip(slots(out, parts, dim), parts, strict=True):
+            self.map("copy", slot, part)
+
+
+def slots(out: View, parts: Sequence[View], dim: int) -> Iterator[View]:
+    """Where `join` puts each part."""
+    start = 0
+    for part in parts:
+        yield out.narrow(dim, start, part.shape[dim])
+        start += part.shape[dim]
 
 
 @cache
 def registered_backends() -> dict[str, type[Backend]]:
     """Every installed backend, whether or not it works here. NumPy, the baseline, is first."""
     entries = sorted(entry_points(group="nncompat.backends"), key=lambda e: e.name != "numpy")
-    return {entry.name: load_plugin(entry, Backend, optional={"copy_many"}) for entry in entries}
+    return {entry.name: load_plugin(entry, Backend, optional={"join"}) for entry in entries}
 
 
 def get_backend(backend: str | Backend) -> Backend:

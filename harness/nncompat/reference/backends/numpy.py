@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nncompat.reference.backends import slots
 from nncompat.reference.backends.arrays import ArrayBackend
 from nncompat.reference.parallel import MIN_ELEMENTS, split, thread_map
 from nncompat.reference.view import View
@@ -32,15 +33,16 @@ class NumPyBackend(ArrayBackend):
     def read(self, source: View) -> NDArray[Any]:
         return np.array(self._array(source))
 
-    def copy_many(self, outs: Sequence[View], sources: Sequence[View]) -> None:
+    def join(self, out: View, parts: Sequence[View], dim: int) -> None:
+        sources = list(map(self._array, parts))
+        if out.size < MIN_ELEMENTS:
+            np.concatenate(sources, dim, out=self._array(out))
+            return
         pieces = []
-        for out, source in zip(map(self._array, outs), map(self._array, sources), strict=True):
-            if out.size <= MIN_ELEMENTS:
-                pieces.append((out, source))
-            else:
-                cuts = split(len(out), out.size // MIN_ELEMENTS)
-                pieces += [(out[start:stop], source[start:stop]) for start, stop in cuts]
-        thread_map(lambda piece: np.copyto(*piece), pieces, sum(out.size for out, _ in pieces))
+        for slot, source in zip(map(self._array, slots(out, parts, dim)), sources, strict=True):
+            cuts = split(len(slot), max(1, slot.size // MIN_ELEMENTS))
+            pieces += [(slot[start:stop], source[start:stop]) for start, stop in cuts]
+        thread_map(lambda piece: np.copyto(*piece), pieces, out.size)
 
     def masked_select(self, source: View, mask: View) -> tuple[Any, int]:
         # `values[mask]` branches on each element. Positions and `take` do not, and split well.

@@ -114,14 +114,15 @@ class SeqLSTM(SequenceModule):
         length, batch, units = grad_output.shape
         for_input, for_hidden = self._weights(self.weight)
         by_cell, grad_raw, keep = _slopes(steps)  # The loop scales the second into a gradient.
-        grad_hidden = grad_cell = grad_output.new_zeros(batch, units)
+        grad_hidden, grad_cell = grad_output.new_zeros(2, batch, units)
+        to_hidden = for_hidden.t()
         for time in reversed(range(length)):
             now = 0, time * batch, batch
-            grad_hidden = grad_hidden + grad_output[time]
+            grad_hidden.add_(grad_output[time])
             grad_cell = (by_cell.narrow(*now) * grad_hidden).add_(grad_cell)
             raw = grad_raw.narrow(*now)
             raw.mul_(concatenate([grad_cell, grad_cell, grad_hidden, grad_cell], 1))
-            grad_hidden = raw @ for_hidden.t()
+            grad_hidden = raw @ to_hidden
             grad_cell.mul_(keep.narrow(*now))
         sources = rows, concatenate(steps.hiddens[:-1])
         for grad, source in zip(self._weights(self.weight.grad), sources, strict=True):
