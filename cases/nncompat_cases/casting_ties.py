@@ -89,7 +89,8 @@ def shared_update_once(trial: Trial) -> None:
     framework, model = trial.framework, trial.build().model
     _ties_of(trial, model)
     gradients = distinct(framework.gradients(model)) or trial.skip("the model is frozen")
-    weights = {name: framework.parameters(model)[name].fill_(0) for name in gradients}
+    own = framework.parameters(model)
+    weights = {name: own[name].fill_(0) for name in gradients}
     for gradient in gradients.values():
         gradient.fill_(-1)
     framework.update(model, learning_rate=1)

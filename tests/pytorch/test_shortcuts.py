@@ -20,7 +20,7 @@ from support import DATA
 torch = pytest.importorskip("torch")
 nn, randn = torch.nn, torch.randn
 
-from nncompat.frameworks.torch import cutting, templates  # noqa: E402
+from nncompat.frameworks.torch import cutting, templates, trees  # noqa: E402
 
 TARGET = "torch:cuda-sim" if torch.__version__ >= "2.5" else "torch:cpu"
 TABLE, COUNTS, SETTINGS, CACHE = torch.ones(6), np.zeros(2), SimpleNamespace(sizes=[6]), {}
@@ -157,6 +157,19 @@ def test_a_write_to_one_copy_reaches_no_other(write):
     assert not written.first.weight.equal(expected)
     assert earlier.first.weight.equal(expected)
     assert make().model.first.weight.equal(expected)
+
+
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+def test_what_is_read_from_a_copy_outlives_it_and_its_template(write):
+    weight, expected = copier(wide)().model.first.weight, build(wide).model.first.weight
+    values = trees.to_numpy(weight.t()[1:, ::2], copy=False)
+    gc.collect()
+    write(weight)
+    np.testing.assert_array_equal(trees.to_numpy(weight, copy=False), weight.detach())
+    del weight
+    _reusing_the_memory = [torch.zeros(128, 128) for _ in range(8)]
+    if torch.__version__ >= "2.5":
+        np.testing.assert_array_equal(values, expected.detach().t()[1:, ::2])
 
 
 def array_and_tensor(net):
@@ -371,6 +384,64 @@ def test_a_case_that_declares_no_shortcut_gets_the_factory_and_the_whole_batch(m
     monkeypatch.setitem(nncompat.registry.cases(), "own", own)
     results = nncompat.check(make, targets="torch:cpu", keyword="own or model-builds")
     assert {cell.case: cell.status for cell in results.cells}["own"] == "pass"
+
+
+def recalling(monkeypatch, experiment, make, **options):
+    """What `experiment` gives each of two cases."""
+    found = []
+
+    def own(trial):
+        """It recalls."""
+        found.append(trial.recall(experiment))
+        trial.expect(True, "")
+
+    for name in "own-1", "own-2":
+        declare = nncompat.case(id=name, kind="api", source="", fix="", any_model=True, **options)
+        monkeypatch.setitem(nncompat.registry.cases(), name, declare(own))
+    results = nncompat.check(make, targets=TARGET, keyword="own-1 or own-2")
+    return found, [cell.status for cell in results.cells]
+
+
+def large():
+    return nn.Linear(512, 512), (randn(8, 512),)
+
+
+def sampling(trial):
+    return len(trial.build().args[0]), torch.rand(()).item(), object()
+
+
+def test_cases_share_one_run_of_an_experiment_on_the_whole_batch(monkeypatch):
+    (first, second), _ = recalling(monkeypatch, sampling, large, shortcuts=["copy", "two samples"])
+    assert first is second
+    assert first[:2] == (8, torch.rand((), generator=torch.Generator().manual_seed(0)).item())
+
+
+@pytest.mark.parametrize(
+    ("make", "shortcuts"), [(large, []), (lambda: (Net(), (randn(8, 6),)), ["copy"])]
+)
+def test_without_the_shortcut_each_case_runs_it_with_its_own_seed(monkeypatch, make, shortcuts):
+    (first, second), _ = recalling(monkeypatch, sampling, make, shortcuts=shortcuts)
+    assert first[1] != second[1]
+
+
+def mixes_devices(trial):
+    torch.ones(2, device="cuda") + torch.ones(2)
+
+
+@pytest.mark.parametrize("experiment", [lambda trial: trial.expect(False, "no"), mixes_devices])
+def test_an_experiment_that_goes_wrong_passes_in_no_cell(monkeypatch, experiment):
+    assert recalling(monkeypatch, experiment, large, shortcuts=["copy"])[1] == ["fail", "blocked"]
+
+
+class FreezesItself(nn.Linear):
+    def forward(self, x):
+        self.bias.requires_grad_(False)
+        return super().forward(x)
+
+
+def test_a_weight_that_the_first_step_leaves_out_is_not_taken_to_be_trained():
+    found = cells(lambda: (FreezesItself(512, 512), (randn(2, 512),)))
+    assert found["parameters-get-gradients", TARGET][0] in ("fail", "blocked")
 
 
 @pytest.mark.parametrize("path", sorted(DATA.glob("bugs/*.py")), ids=lambda path: path.stem)

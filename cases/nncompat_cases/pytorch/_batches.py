@@ -141,12 +141,12 @@ class Experiment:
     mixed: list[str] = field(default_factory=list)
 
 
-def _judged(outputs: Outputs) -> list[str]:
+def _judged(outputs: Outputs) -> Outputs:
     """A packed sequence's rows are not samples, and nor are the indices that sort them."""
     packed = tuple(
         name.removesuffix("batch_sizes") for name in outputs if name.endswith(".batch_sizes")
     )
-    return [name for name in outputs if outputs[name].ndim and not name.startswith(packed)]
+    return {name: v for name, v in outputs.items() if v.ndim and not name.startswith(packed)}
 
 
 def _shapes(outputs: Outputs) -> Shapes:
@@ -164,8 +164,9 @@ def experiment(
         return None
     with suppress(Exception):
         result.larger = _shapes(trial.outputs(batch.enlarged()))
-    runs = {sample: moved(batch, sample, baseline, each) for sample, each in outputs.items()}
-    for name in _judged(baseline):
+    judged = _judged(baseline)
+    runs = {sample: moved(batch, sample, judged, each) for sample, each in outputs.items()}
+    for name in judged:
         seen = [(run[name], batch.size, sample) for sample, run in runs.items() if name in run]
         if not any(changed.any() for changed, _, _ in seen):
             continue

@@ -98,7 +98,8 @@ def evaluation_repeats(trial: Trial) -> None:
         second = trial.outputs(example)
     changed = changed_attributes(model, before)
     found = difference(trial, second, first) or difference(trial, trial.outputs(example), first)
-    saved = [name for name in changed if name in model.state_dict() and not _observes(model, name)]
+    state = model.state_dict()
+    saved = [name for name in changed if name in state and not _observes(model, name)]
     cause = writer_of(example, (saved or changed)[0]) if (found or saved) and changed else Blame()
     if trial.expect(not found, f"a second call gives another output: {found}", **cause):
         trial.expect(
