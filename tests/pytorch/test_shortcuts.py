@@ -5,6 +5,7 @@ import gc
 import sys
 import threading
 import weakref
+from abc import ABCMeta
 from collections import Counter, OrderedDict
 from functools import lru_cache, partial
 from types import SimpleNamespace
@@ -58,6 +59,11 @@ class Forgetful:
 class ForgetfulList(list):
     def __reduce__(self):
         return ForgetfulList, ()
+
+
+class Watching:
+    def __init_subclass__(cls):
+        pass
 
 
 def holding(make):
@@ -127,6 +133,41 @@ def test_the_closures_and_hooks_of_a_copy_are_its_own():
     assert unused.report() == (unused, 0)
 
 
+def local_class(net):
+    class Counting(nn.Linear):
+        calls = []  # noqa: RUF012
+
+        @classmethod
+        def count(cls):
+            return len(cls.calls)
+
+        def forward(self, x):
+            Counting.calls.append(net)
+            return super().forward(x)
+
+    net.first = Counting(6, 6)
+
+
+def test_a_class_that_the_factory_defines_is_each_copys_own():
+    make = copier(local_class)
+    used, unused = make().model, make().model
+    assert used(x := randn(2, 6)).equal(build(local_class).model(x))
+    assert (used.first.calls, used.first.count(), unused.first.count()) == ([used], 1, 0)
+
+
+def normed(net):
+    nn.utils.parametrizations.spectral_norm(net.first)
+
+
+def test_a_parametrized_layer_is_copied():
+    make, x = copier(normed), randn(2, 6)
+    plain, other = make().model, make().model
+    nn.utils.parametrize.remove_parametrizations(plain.first, "weight")  # It changes the class.
+    with nn.utils.parametrize.cached():
+        assert other(x).equal(build(normed).model(x))
+        assert other.first.weight is other.first.weight is not make().model.first.weight
+
+
 def test_a_view_of_a_global_is_one_in_each_copy():
     held = copier(holding(lambda net: TABLE[1:]))().model.held
     assert held.data_ptr() == TABLE[1:].data_ptr()
@@ -177,7 +218,8 @@ def array_and_tensor(net):
 
 
 UNCOPYABLE = {
-    "a class that the factory makes": holding(lambda net: type("Local", (), {})()),
+    "a new class with a metaclass": holding(lambda net: ABCMeta("Local", (), {})()),
+    "a new class that its base hears of": holding(lambda net: type("Local", (Watching,), {})()),
     "a table of identities": holding(lambda net: OrderedDict({id(net): net.first})),
     "a hook on a weight": lambda net: net.first.weight.register_hook(torch.neg),
     "a graph": holding(lambda net: net.first.weight * 2),

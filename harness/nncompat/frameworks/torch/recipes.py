@@ -11,6 +11,8 @@ import types
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Container
+from contextlib import suppress
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +26,7 @@ from nncompat.frameworks.torch import lazy_copies, trees
 _PICKLING = {"__reduce_ex__", "__reduce__", "__getstate__", "__setstate__"}
 _PICKLED_WHOLE = (torch.Size, torch.device, torch.Generator)
 _TRUSTED_PACKAGES = {*sys.stdlib_module_names, "numpy"}
+_IS_DEFINED_AT_RUN_TIME = 1 << 9  # `Py_TPFLAGS_HEAPTYPE`.
 _FUNCTION_FIELDS = "defaults", "kwdefaults", "dict", "module", "name", "qualname"
 
 
@@ -46,6 +49,13 @@ class HookNumber(NamedTuple):
 
 def fields_of(function: types.FunctionType) -> dict[str, Any]:
     return {f"__{name}__": getattr(function, f"__{name}__") for name in _FUNCTION_FIELDS}
+
+
+def is_made_by_a_call(kind: type) -> bool:
+    """As a parametrized layer's class is. Its name then does not lead to it."""
+    with suppress(KeyError, AttributeError):
+        return attrgetter(kind.__qualname__)(sys.modules[kind.__module__]) is not kind
+    return bool(kind.__flags__ & _IS_DEFINED_AT_RUN_TIME)
 
 
 def _is_only_data(tensor: Tensor) -> bool:
@@ -93,10 +103,10 @@ def _new(kind: str, *args: Any) -> Any:
 
 def _assign(owner: Any, attributes: dict[str, Any]) -> None:
     for name, value in attributes.items():
-        object.__setattr__(owner, name, value)
+        (type if type(owner) is type else object).__setattr__(owner, name, value)
 
 
-def _reduced(make: Any, args: tuple[Any, ...], **attributes: Any) -> tuple[Any, ...]:
+def _reduced(make: Any, args: tuple[Any, ...], /, **attributes: Any) -> tuple[Any, ...]:
     return make, args, attributes, None, None, _assign
 
 
@@ -109,6 +119,17 @@ def _reduced_tensor(tensor: Tensor) -> tuple[Any, ...]:
     layout = tuple(tensor.shape), tensor.stride(), tensor.storage_offset()
     args = memory, layout, type(tensor) is nn.Parameter, tensor.requires_grad
     return _reduced(_new_tensor, args, __dict__=vars(tensor))
+
+
+def _reduced_class(kind: type) -> tuple[Any, ...]:
+    """Only if defining it again runs none of the model's code."""
+    is_watched = any("__init_subclass__" in vars(base) for base in kind.__mro__[1:-1])
+    if type(kind) is not type or is_watched or "__slots__" in vars(kind):
+        raise Uncopyable
+    header = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
+    names = vars(kind).keys() - {"__dict__", "__weakref__", *header}
+    fields = {name: vars(kind)[name] for name in sorted(names)}  # A copy's are in another order.
+    return _reduced(type, (kind.__name__, kind.__bases__, header), **fields)
 
 
 class Recipe(NamedTuple):
@@ -142,10 +163,16 @@ class _Writer(pickle.Pickler):
                 return _reduced(_new, ("FunctionType", *body), **fields_of(value))
             case types.CellType():
                 return _reduced(_new, ("CellType",), cell_contents=value.cell_contents)
+            case type() if is_made_by_a_call(value):
+                return _reduced_class(value)
             case np.ndarray():
                 self.arrays.append(value)
         if type(value) is weakref.ref and value.__callback__ is None:
             return weakref.ref, (value(),)
+        if type(value) is property:
+            return property, (value.fget, value.fset, value.fdel, value.__doc__)
+        if type(value) in (classmethod, staticmethod):
+            return type(value), (value.__func__,)
         if _holds_hooks(value) and not vars(value):
             return OrderedDict, (), None, None, ((HookNumber(k), v) for k, v in value.items())
         if _is_only_fields(value):

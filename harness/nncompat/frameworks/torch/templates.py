@@ -22,13 +22,14 @@ from nncompat.frameworks.torch.recipes import (
     Recipe,
     Uncopyable,
     fields_of,
+    is_made_by_a_call,
     recipe_of,
 )
 from nncompat.frameworks.torch.surroundings import Surroundings
 
 
 def _reachable(root: Any) -> dict[int, Any]:
-    """By id, each object that `root` holds. Classes and globals are not looked into."""
+    """By id, each object that `root` holds. Importable classes and globals are not looked into."""
     found, pending = dict[int, Any](), [root]
     while pending:
         if id(value := pending.pop()) not in found:
@@ -38,7 +39,9 @@ def _reachable(root: Any) -> dict[int, Any]:
             elif type(value) is FunctionType:
                 found[id(value.__globals__)] = value.__globals__
                 pending += [value.__code__, value.__closure__, *fields_of(value).values()]
-            elif not isinstance(value, type | ModuleType):
+            elif isinstance(value, type):
+                pending += gc.get_referents(value) if is_made_by_a_call(value) else ()
+            elif not isinstance(value, ModuleType):
                 pending += gc.get_referents(value)
     return found
 
