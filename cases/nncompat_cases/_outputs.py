@@ -66,7 +66,8 @@ def _noise(trial: Trial, training: bool) -> dict[str, float]:
     """How far, relative to its size, each output moves when the weights are rounded differently."""
     known = _measured.setdefault(trial, {})
     if training not in known:
-        plain, example = trial.outputs(trial.build(), training), trial.build()
+        original, example = trial.build(), trial.build()  # Making one may change the other.
+        plain = trial.outputs(original, training)
         nudge(trial, example.model)
         known[training] = {}
         for name, values in trial.outputs(example, training).items():

@@ -89,6 +89,13 @@ def slope_from_no_step() -> Iterator[None]:
         yield
 
 
+def _origin_of_nan(trial: Trial) -> Blame:
+    """An experiment, so that it has the random draws of the first step."""
+    compute_gradients(trial, example := trial.build())
+    trial.reseed()
+    return trial.framework.find_nan(example, backward=True)
+
+
 @case(
     kind="gradient",
     source=_sources.AUTOGRAD,
@@ -103,8 +110,6 @@ def slope_from_no_step() -> Iterator[None]:
 def gradients_are_finite(trial: Trial) -> None:
     """The gradients have no NaN or infinity."""
     peaks = trial.recall(first_step) or trial.skip("the model has nothing to train")
-    invalid, cause = [name for name, peak in peaks.items() if not np.isfinite(peak)], Blame()
-    if invalid:
-        compute_gradients(trial, example := trial.build())
-        cause = trial.framework.find_nan(example, backward=True)
+    invalid = [name for name, peak in peaks.items() if not np.isfinite(peak)]
+    cause = trial.recall(_origin_of_nan) if invalid else {}
     trial.expect(not invalid, f"the gradient of {summarise(invalid)} is not finite", **cause)

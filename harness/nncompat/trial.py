@@ -1,6 +1,6 @@
 """What a case is given: the framework, the subject, and the means to state what must hold."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, Literal, NoReturn, TypeVar, cast
@@ -108,22 +108,22 @@ class Trial:
             self._is_unwell |= not all((values < np.inf).all() for values in outputs.values())
         return outputs
 
-    def recall(self, experiment: Callable[["Trial"], T]) -> T:
-        """What `experiment` finds. It builds its own instances, and returns a few plain facts.
+    def recall(self, experiment: Callable[..., T], *args: Any, key: Hashable = None) -> T:
+        """What `experiment(trial, *args)` finds: a few plain facts, under one seed for all cases.
 
-        For a large model, the cases that take copies share one run of it, on the whole batch.
+        For a large model, the cases that take copies share one run of it, on the whole batch. If
+        the result depends on `args`, the `key` must tell them apart.
         """
         known, liberties = self._builder.known, self.liberties
-        if not (known.is_large and "copy" in liberties.shortcuts):
-            return experiment(self)
-        liberties.has_copied, key = True, (experiment, liberties.wakes)
-        if key in known.results:
-            return cast(T, known.results[key])
-        # It must find the same, whichever cell comes first.
-        with patch.object(self, "_seed", 0), patch.object(liberties, "shortcuts", ["copy"]):
-            result = experiment(self)
+        uncut = {"copy"}.intersection(liberties.shortcuts)
+        results = known.results if known.is_large and uncut else {}
+        if (key := (experiment, key, liberties.wakes)) in results:
+            liberties.has_copied = True
+            return cast(T, results[key])
+        with patch.object(self, "_seed", 0), patch.object(liberties, "shortcuts", uncut):
+            result = experiment(self, *args)
         if not (self.findings or self._is_unwell or has_remarks(self.framework)):
-            known.results[key] = result
+            results[key] = result
         return result
 
     @property

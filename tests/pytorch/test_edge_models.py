@@ -1,5 +1,6 @@
 """One-line models at the edges of what the cases accept, and of what they must catch."""
 
+import itertools
 import pickle
 import random
 from dataclasses import dataclass
@@ -349,3 +350,60 @@ def test_layers_from_one_line_are_waived_one_by_one():
 class Heads(nn.Sequential):
     def forward(self, x):
         return self[0]["main"](x)
+
+
+def status(case, make):
+    results = nncompat.check(make, targets="torch:cpu", keyword=case)
+    return next(cell.status for cell in results.cells if cell.case == case)
+
+
+class ScaledByTheBatch(nn.Linear):
+    def forward(self, x):
+        return super().forward(x) / len(x)
+
+
+class Tagger(nn.GRU):
+    def forward(self, x):
+        return super().forward(x)[0].tanh()
+
+
+@pytest.mark.parametrize("width", [6, 512])  # The second gets the shortcuts.
+def test_a_factory_may_give_a_batch_of_another_size_each_time(width):
+    sizes = itertools.count(200, -1)
+
+    def scaled():
+        return ScaledByTheBatch(width, width), (randn(next(sizes), width),)
+
+    def tagger():
+        return Tagger(width, width), (randn(next(sizes) // 2, 2, width),)
+
+    assert status("batch-size-is-free", scaled) == "fail"
+    assert status("samples-are-independent", tagger) == "pass"
+
+
+class UpdatesTheNewest(nn.Linear):
+    def __init__(self):
+        super().__init__(6, 6)
+        self.register_buffer("centre", torch.zeros(6))
+        UpdatesTheNewest.newest = self
+
+    def forward(self, x):
+        if self.training:
+            self.newest.centre.add_(0.1)
+        return super().forward(x - self.centre)
+
+
+class ScaledByTheInstances(nn.Linear):
+    count = 0
+
+    def __init__(self):
+        super().__init__(6, 6)
+        ScaledByTheInstances.count += 1
+
+    def forward(self, x):
+        return super().forward(x) / self.count
+
+
+@pytest.mark.parametrize("kind", [UpdatesTheNewest, ScaledByTheInstances])
+def test_an_instance_that_reaches_another_through_its_class_is_found(kind):
+    assert status("instances-are-independent", lambda: (kind(), (randn(4, 6),))) == "fail"

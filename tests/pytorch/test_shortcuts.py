@@ -448,6 +448,9 @@ def large():
     return nn.Linear(512, 512), (randn(8, 512),)
 
 
+FIRST_DRAW = torch.rand((), generator=torch.Generator().manual_seed(0)).item()
+
+
 def sampling(trial):
     return len(trial.build().args[0]), torch.rand(()).item(), object()
 
@@ -455,15 +458,16 @@ def sampling(trial):
 def test_cases_share_one_run_of_an_experiment_on_the_whole_batch(monkeypatch):
     (first, second), _ = recalling(monkeypatch, sampling, large, shortcuts=["copy", "two samples"])
     assert first is second
-    assert first[:2] == (8, torch.rand((), generator=torch.Generator().manual_seed(0)).item())
+    assert first[:2] == (8, FIRST_DRAW)
 
 
 @pytest.mark.parametrize(
     ("make", "shortcuts"), [(large, []), (lambda: (Net(), (randn(8, 6),)), ["copy"])]
 )
-def test_without_the_shortcut_each_case_runs_it_with_its_own_seed(monkeypatch, make, shortcuts):
+def test_without_the_shortcut_each_case_runs_it_with_that_seed(monkeypatch, make, shortcuts):
     (first, second), _ = recalling(monkeypatch, sampling, make, shortcuts=shortcuts)
-    assert first[1] != second[1]
+    assert first is not second
+    assert first[1] == second[1] == FIRST_DRAW
 
 
 def mixes_devices(trial):

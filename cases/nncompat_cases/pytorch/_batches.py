@@ -11,6 +11,7 @@ import numpy as np
 
 from nncompat import Example, Trial
 from nncompat_cases._outputs import Outputs, tolerances
+from nncompat_cases.pytorch._changes import fingerprint
 from nncompat_cases.pytorch._invented import vetted
 from nncompat_cases.pytorch._toolkit import torch, tracing, trees
 
@@ -190,13 +191,16 @@ def _convolves_as_batch(example: Example) -> bool:
     return False
 
 
-def find_batch(trial: Trial) -> tuple[Experiment | None, Experiment | None]:
+def find_batch(trial: Trial, example: Example) -> tuple[Experiment | None, Experiment | None]:
     """The best guess under which some output's samples stay apart, and the first guess of all."""
-    example = trial.build()
-    baseline = trial.outputs(example)
     if trees.has_packed_input(example):
         trial.skip("a packed input cannot be cut into samples")
-    first, fixed_size = None, None
+    # A factory may give another input each time, as the next batch of a loader is.
+    return trial.recall(_search, example, key=tuple(fingerprint(trees.arguments(example))))
+
+
+def _search(trial: Trial, example: Example) -> tuple[Experiment | None, Experiment | None]:
+    baseline, first, fixed_size = trial.outputs(example), None, None
     is_leading = cache(partial(_convolves_as_batch, example))
     for guess in guesses(example):
         if guess.dim != 0 and is_leading():

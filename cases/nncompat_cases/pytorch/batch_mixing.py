@@ -105,13 +105,13 @@ def _cause_of_mixing(trial: Trial, batch: Batch) -> Blame:
 )
 def samples_are_independent(trial: Trial) -> None:
     """In evaluation mode, a sample's output does not depend on the rest of the batch."""
-    found, first = trial.recall(find_batch)
+    example = trial.build()
+    found, first = find_batch(trial, example)
     result = found or first
     if first is None or result is None or not (result.apart or result.mixed or result.pairwise):
         trial.skip("it needs a batch of at least two samples whose outputs differ")
-    example = trial.build()
     if first.pairwise or first.mixed or result.mixed:
-        trial.outputs(example)  # Or the first trace might fill a cache, and part from the second.
+        trial.outputs(example)  # If the search is recalled, the first trace might fill a cache.
     batch, traced = result.guess.about(trial, example), cache(partial(tracing.trace, example))
     if first.pairwise and (op := _outer_broadcast(traced(), first.guess.size)):
         message = "a column and a vector broadcast to a matrix of every pair of samples"

@@ -57,11 +57,11 @@ def _how_it_differs(
 )
 def batch_size_is_free(trial: Trial) -> None:
     """A batch of one, or a larger batch, gives each sample the same output."""
-    result, _ = trial.recall(find_batch)
-    if result is None:
-        trial.skip("it needs a batch of at least two samples, with an output for each")
     example = trial.build()
     whole, sampling = outputs_and_sampling(trial, example)
+    result, _ = find_batch(trial, example)
+    if result is None:
+        trial.skip("it needs a batch of at least two samples, with an output for each")
     batch, errors = result.guess.about(trial, example), []
     if batch.leaves_out_a_list() or (result.larger is None and batch.leaves_out_a_tensor()):
         trial.skip("an argument that cannot be cut into samples depends on the batch size")

@@ -103,19 +103,20 @@ def _write_outside(example: Example) -> Blame:
 )
 def instances_are_independent(trial: Trial) -> None:
     """Training one instance of the model does not change another."""
-    other = build_module(trial)
+    example = build_module(trial)
     reused = trial.reused_tensors()
     if reused and (
-        len(reused) == len(trial.framework.addresses(other.model)) > 2
+        len(reused) == len(trial.framework.addresses(example.model)) > 2
         or _hands_out_shared_weights(trial.factory)
     ):
         trial.skip("the factory returns the same weights on each call")
-    expected, others_start = trial.outputs(other), fingerprints(other.model)
-    example = trial.build(variant=1)
-    own_start = reused and fingerprints(example.model)
+    other = trial.build(variant=1)
+    expected = trial.outputs(other)
+    own_start, others_start = reused and fingerprints(example.model), fingerprints(other.model)
     for _ in range(2):
         train_step(trial, example)
     trial.framework.zero_gradients(example.model)
+    trial.build(variant=2)
     changed = changed_attributes(example.model, own_start) if own_start else []
     if trained := [name for name in changed if name in reused]:
         trial.fail(
