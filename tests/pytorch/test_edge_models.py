@@ -407,3 +407,19 @@ class ScaledByTheInstances(nn.Linear):
 @pytest.mark.parametrize("kind", [UpdatesTheNewest, ScaledByTheInstances])
 def test_an_instance_that_reaches_another_through_its_class_is_found(kind):
     assert status("instances-are-independent", lambda: (kind(), (randn(4, 6),))) == "fail"
+
+
+class GrowsItsBuffer(nn.Linear):
+    def __init__(self):
+        super().__init__(6, 6)
+        self.register_buffer("noise", torch.zeros(1))
+
+    def forward(self, x):
+        noise = self.noise.resize_(x.shape)
+        if noise.untyped_storage().nbytes() < noise.numel() * noise.element_size():
+            pytest.fail("this call would write past the end of the buffer")
+        return super().forward(x) + noise.fill_(1)
+
+
+def test_a_buffer_that_could_not_be_resized_is_not_written_to():
+    assert status("save-and-load", lambda: (GrowsItsBuffer(), (randn(4, 6),))) == "fail"

@@ -44,6 +44,8 @@ def explaining(example: Example, training: bool) -> Iterator[None]:
         is_alone = any(1 in tensor.shape[:2] for tensor in inputs)
         if is_alone and "Expected more than 1 value per channel" in str(error):
             raise NotApplicable("batch normalisation cannot train on a batch of one") from error
+        if "storage that is not resizable" in str(error):
+            raise  # PyTorch has changed the shape all the same, so a second call would overrun it.
         with suppress(Exception):  # Failing to explain an error must not replace it.
             error.blame = _explain(trace(example, training), error)  # type: ignore[attr-defined]
         raise
