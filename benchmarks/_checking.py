@@ -12,7 +12,10 @@ from _commands import NNCOMPAT, measure
 from nncompat.running.worker import _ALLOCATOR
 
 MODELS = Path(__file__).with_name("real_models.py")
-NAMES = "distilbert", "distilgpt2", "t5-small", "resnet-18", "resnet-18-large-input"
+NAMES = (
+    *("distilbert", "distilbert-long-input", "distilgpt2", "t5-small"),
+    *("resnet-18", "resnet-18-large-input"),
+)
 TARGETS = "torch:cpu", "torch:cuda-sim"
 SETTLING = 5  # Seconds. A virtual machine hands out memory sooner if it was freed just now.
 

@@ -84,6 +84,10 @@ def _text(length=12):
     return {"input_ids": torch.randint(1000, 9000, (2, length)), "attention_mask": mask}
 
 
+def _distilbert(length=12):
+    return _load("AutoModel", "distilbert/distilbert-base-uncased"), (), _text(length)
+
+
 def _resnet18(batch=2, pixels=64):
     from transformers import ResNetConfig, ResNetForImageClassification
 
@@ -93,7 +97,8 @@ def _resnet18(batch=2, pixels=64):
 
 pretrained = {
     "distilgpt2": lambda: (_load("AutoModelForCausalLM", "distilbert/distilgpt2"), (), _text()),
-    "distilbert": lambda: (_load("AutoModel", "distilbert/distilbert-base-uncased"), (), _text()),
+    "distilbert": _distilbert,
+    "distilbert-long-input": lambda: _distilbert(128),
     "t5-small": lambda: (
         _load("AutoModelForSeq2SeqLM", "google-t5/t5-small"),
         (),
