@@ -25,9 +25,7 @@ class _Known:
     is_large: bool = False
     copy: Copier | None = None
     cuts: set[Shortcut] | None = None  # Not tried until a case asks, as it runs the model.
-    results: dict[Hashable, Any] = field(
-        default_factory=dict
-    )  # Of the experiments that cases share.
+    results: dict[Hashable, Any] = field(default_factory=dict)  # Of shared experiments.
 
 
 @dataclass

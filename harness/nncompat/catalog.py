@@ -113,9 +113,9 @@ def case(
     that it `requires` fails or is blocked, and if one that it is `spoiled_by` fails. `fix` is for
     the findings that give none of their own. If it `compares_outputs`, weights that start at zero
     and a dummy input get random values, or the outputs might agree whatever the model does.
-    For a large model, `shortcuts` lets a build be a "copy" of an earlier one, and its batch just
-    "two samples" that take the batch's path, or "two typical samples", whose outputs show as much.
-    A case that then fails is run again without them.
+    For a large model, `shortcuts` lets a build or a recalled result be a "copy" of an earlier one,
+    and its batch just "two samples" that take the batch's path, or "two typical samples", whose
+    outputs show as much. A case that then fails is run again without them.
     """
 
     def declare(function: Callable[[Trial], None]) -> Case:

@@ -16,6 +16,7 @@ from nncompat_cases.pytorch._changes import changed_attributes, fingerprints
 from nncompat_cases.pytorch._toolkit import build_module, model_case, origins, structure, torch
 
 _MOST_SUSPECTS = 8
+_USED = "a model that ran before it loaded the checkpoint"
 
 
 class _Receiver(NamedTuple):
@@ -75,10 +76,8 @@ def _unsaved(trial: Trial, state: Any, receiver: _Receiver, expected: list[Any])
     saved = source.model.state_dict()
     suspects = [name for name in changed_attributes(source.model, before) if name not in saved]
     for name in suspects[:_MOST_SUSPECTS] if len(suspects) > 1 else ():
-        restored, (owner, _, field) = (
-            _restored(trial, source, state, receiver),
-            name.rpartition("."),
-        )
+        restored = _restored(trial, source, state, receiver)
+        owner, _, field = name.rpartition(".")
         with suppress(Exception):
             value = copy.deepcopy(structure.attributes(source.model)[name])
             setattr(restored.model.get_submodule(owner), field, value)
@@ -97,16 +96,12 @@ def _differences(trial: Trial, example: Example, state: Any) -> Iterator[tuple[s
             actual = _both_modes(trial, restored)
         return _differs(trial, actual, expected)
 
-    # The last two show any fault, for one call of the factory. The first is the simplest to report.
+    # What the first would show, one of the others does, and it takes a call of the factory.
     receivers = _Receiver(1, False), _Receiver(0, False), _Receiver(1, True)
     if any(map(difference_in, receivers[1:])):
         receiver = next(filter(difference_in, receivers))
         name = _unsaved(trial, state, receiver, expected)
-        which = (
-            "a model that ran before it loaded the checkpoint"
-            if receiver.has_run
-            else "a restored model"
-        )
+        which = _USED if receiver.has_run else "a restored model"
         reason = f", as {name} is not restored" if name else ""
         cause = Blame(module=name, at=origins.declared(example.model, name) if name else None)
         yield f"{which} gives another output{reason}: {difference_in(receiver)}", cause

@@ -102,9 +102,8 @@ class Worker:
             self._pipe.send((timeout, function, args))
             answer = self._answer_within(timeout)
         except TimeoutError:
-            raise self._died(
-                Status.TIMEOUT, f"it is not done after {timeout:g} s", logged
-            ) from None
+            message = f"it is not done after {timeout:g} s"
+            raise self._died(Status.TIMEOUT, message, logged) from None
         except (EOFError, OSError):
             raise self._died(Status.CRASH, self._ending(), logged) from None
         self._is_idle = True
@@ -119,10 +118,8 @@ class Worker:
         while not self._pipe.poll(_GLANCE):
             if self._stop.is_set():
                 raise Interrupted
-            if not (
-                self._process.is_alive() or self._pipe.poll()
-            ):  # Its child holds the pipe open.
-                raise EOFError
+            if not (self._process.is_alive() or self._pipe.poll()):
+                raise EOFError  # A child of its own holds the pipe open.
             if time.monotonic() > deadline:
                 raise TimeoutError
         return self._pipe.recv()
