@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils._device import _device_constructors
 
+from nncompat.frameworks.torch import lazy_copies
 from nncompat.frameworks.torch.trees import is_dense, tensors_in
 from nncompat.simulation import calls, devices, generators, marks, mixing, session, strays, typed
 from nncompat.simulation.blaming import cause_of
@@ -26,7 +27,7 @@ def _is_copied_on_write(tensor: Tensor) -> bool:
     return (
         type(tensor) is torch.nn.Parameter
         and is_dense(tensor)
-        and torch._C._is_cow_tensor(tensor)  # type: ignore[attr-defined]
+        and lazy_copies.is_pending(tensor)
         and tensor.is_contiguous()
         and tensor.nbytes == tensor.untyped_storage().nbytes()
     )
